@@ -1,0 +1,20 @@
+"""A context manager for LLM agents: the window is RAM, LanceDB is disk."""
+
+from pager.core import Pager
+from pager.errors import BudgetError, InputError, PagerError, PolicyError, StoreError
+from pager.events import Event
+from pager.pages import Hit, Page
+from pager.window import Window
+
+__all__ = [
+    "BudgetError",
+    "Event",
+    "Hit",
+    "InputError",
+    "Page",
+    "Pager",
+    "PagerError",
+    "PolicyError",
+    "StoreError",
+    "Window",
+]

@@ -1,0 +1,124 @@
+"""From slots to messages that the provider accepts. Every repair of an untidy history happens here."""
+
+from collections.abc import Sequence
+
+from pager.data import Json
+from pager.formats import Format
+from pager.pages import Call, Page, Role
+from pager.render import Renderer
+from pager.slots import Slot
+from pager.transcript import Transcript
+
+REQUEST_TOKENS = 3
+
+
+class Assembly:
+    """The messages share their content with the transcript: copy them before handing them out."""
+
+    def __init__(self, slots: Sequence[Slot], transcript: Transcript, format: Format, renderer: Renderer) -> None:
+        self._format, self._renderer = format, renderer
+        self._parts: list[tuple[Json, bool, int]] = []
+        self._waiting: list[Call] = []
+        self._lingering: set[str] = set()
+        self._deferred: list[str] = []
+        self._carrier = False
+        """Whether the last part is a tool result that a note can ride in."""
+        self.tokens = REQUEST_TOKENS + sum(slot.tokens for slot in slots)
+        self.messages: list[Json] = []
+        self.ends: list[tuple[int, int]] = []
+        """For each page, its position and the number of messages up to it."""
+
+        pages = [transcript[slot.position] if slot.is_page else None for slot in slots]
+        self._answered = {} if format.adjacent_results else {p.part.answers: p.position for p in pages if p}
+        turn = 0
+        for slot, page in zip(slots, pages, strict=True):
+            if page is None:
+                self._note(slot)
+            elif page.part.answers is not None:
+                self._result(slot, page)
+            else:
+                if page.role != "assistant" or page.turn != turn:
+                    self._close()
+                self._message(slot, page)
+                turn = page.turn
+        self._close()
+        self._join()
+
+    def _message(self, slot: Slot, page: Page) -> None:
+        wire = page.part.wire
+        if wire and slot.kind == "cut":
+            wire = self._format.with_text(wire, slot.text)
+        elif wire and slot.bare:
+            wire = self._format.without_reasoning(wire)
+        if wire:
+            self._add(wire, page.part.continues, page.position)
+        for call in page.calls:
+            if call.detached or self._answered.get(call.id, 0) > page.position:
+                self._lingering.add(call.id)
+            else:
+                self._waiting.append(call)
+
+    def _result(self, slot: Slot, page: Page) -> None:
+        part = page.part
+        call = next((call for call in self._waiting if call.id == part.answers), None)
+        if call:
+            self._waiting.remove(call)
+        elif part.answers not in self._lingering:
+            self._quoted(slot.text or page.text)  # its call is gone, or long past
+            return
+        assert part.wire and part.answers is not None
+        (self._lingering.add if part.running else self._lingering.discard)(part.answers)
+        wire = self._format.with_text(part.wire, slot.text) if slot.kind == "cut" else part.wire
+        self._add(wire, part.continues, page.position)
+        self._carrier = not part.rigid
+
+    def _note(self, slot: Slot) -> None:
+        if slot.kind == "answered":
+            self._close()
+            self._add(self._format.message("assistant", slot.text))
+        elif slot.kind not in ("digest", "prefetch"):
+            self._say(slot.text)
+        elif self._carrier:
+            wire, continues, position = self._parts[-1]
+            self._parts[-1] = self._format.with_note(wire, slot.text), continues, position
+        else:
+            self._quoted(slot.text)
+
+    def _quoted(self, text: str) -> None:
+        fenced, tokens = self._renderer.fenced(text)
+        self.tokens += tokens
+        self._say(fenced)
+
+    def _say(self, text: str) -> None:
+        if self._waiting:
+            self._deferred.append(text)
+        else:
+            self._add(self._format.message("user", text))
+
+    def _close(self) -> None:
+        """End a turn: each call gets a result, and then what had to wait is said."""
+        for call in self._waiting:
+            text, tokens = self._renderer.phrase("missing")
+            self.tokens += tokens
+            self._add(self._format.result(call, text))
+        for text in self._deferred:
+            self._add(self._format.message("user", text))
+        self._waiting, self._deferred = [], []
+
+    def _add(self, wire: Json, continues: bool = False, position: int = 0) -> None:
+        self._parts.append((wire, continues, position))
+        self._carrier = False
+
+    def _join(self) -> None:
+        format, messages = self._format, self.messages
+        for wire, continues, position in self._parts:
+            if role := format.filler_between(messages[-1] if messages else None, wire):
+                self._fill(role)
+            format.push(messages, wire, continues)
+            if position:
+                self.ends.append((position, len(messages)))
+
+    def _fill(self, role: Role) -> None:
+        text, tokens = self._renderer.phrase("filler")
+        self.tokens += tokens
+        self.messages.append(self._format.message(role, text))

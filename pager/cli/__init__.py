@@ -1,0 +1,44 @@
+"""The `pager` command. Each subcommand is a module here with `configure(parser)` and `run(options)`."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from pager.cli.terminal import safe
+from pager.errors import PagerError
+
+COMMANDS = {
+    "demo": "watch a scripted agent succeed with the pager, and fail without it",
+    "replay": "see what the pager would have done to recorded runs",
+    "report": "write a session's trace as one HTML file",
+    "show": "print a session's trace, one step's window, or one page",
+    "search": "search a session's pages",
+    "sessions": "list what a store holds",
+    "forget": "erase a session or a namespace of facts for good",
+    "facts": "list, add, retract and explain facts",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = argparse.ArgumentParser(prog="pager", description="A context manager for LLM agents.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        if name in arguments[:1]:  # only the chosen one is imported, so that --help is quick
+            module = importlib.import_module(f"pager.cli.{name}")
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    options = parser.parse_args(arguments)
+    try:
+        return options.run(options) or 0
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
+        return 0
+    except (PagerError, OSError) as error:
+        print("pager:", safe(" ".join(str(error).split())), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,402 @@
+"""`Pager`, the public face."""
+
+import contextlib
+import contextvars
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, Literal, Self, TypeVar
+
+import attrs
+
+from pager import answers, feedback, formats
+from pager.advisor import Advisor
+from pager.backends import Store
+from pager.backends.embedding import Embed, choose_embedder
+from pager.backends.store import Location
+from pager.data import Json, digest
+from pager.engine import Engine
+from pager.errors import InputError, PagerError
+from pager.events import Event, Trace
+from pager.formats.base import canonical
+from pager.listener import Listener
+from pager.pages import PAGE_ID, Fidelity, Hit, Label, Page, short_id
+from pager.policies import Policy, WorkingSet
+from pager.session import Fold, Session, facts_scope
+from pager.stakes import HighStakes
+from pager.subtasks import Subtask
+from pager.summaries import Summaries, Summarize
+from pager.templates import Templates
+from pager.tokens import Count, calibrated
+from pager.transcript import Observations, as_message, fingerprint, load_page, split
+from pager.window import Window
+
+Client = TypeVar("Client")
+_last_window: contextvars.ContextVar[Window | None] = contextvars.ContextVar("pager_window", default=None)
+
+
+class Pager:
+    """Decides what the model sees on each call, within `budget` input tokens, and stores the rest.
+
+    It is safe to share between threads and tasks, and cheap enough to make one for each request.
+    """
+
+    def __init__(
+        self,
+        budget: int,
+        *,
+        store: Location = ".pager",
+        session: str | None = None,
+        high_stakes: HighStakes = (),
+        policy: Policy | None = None,
+        templates: str | os.PathLike[str] | None = None,
+        summarize: Summarize | None = None,
+        count: Count | None = None,
+        embed: Embed | Literal[False] | None = None,
+        clock: Callable[[], float] = time.time,
+        format: str | None = None,
+        observations: Observations = None,
+        storage_options: dict[str, str] | None = None,
+        on_event: Callable[[Event], None] | None = None,
+    ) -> None:
+        if isinstance(budget, bool) or not isinstance(budget, int) or budget <= 0:
+            raise InputError(f"budget must be a whole number of tokens above 0, not {budget!r}")
+        if session is not None and not (isinstance(session, str) and session):
+            raise InputError(f"session must be a name, not {session!r}")
+        if not callable(high_stakes) and not isinstance(high_stakes, Collection):
+            raise InputError(f"high_stakes must be tool names or a function, not {high_stakes!r}")
+        functions = {"summarize": summarize, "count": count, "clock": clock, "on_event": on_event}
+        for name, function in functions.items():
+            if function is not None and not callable(function):
+                raise InputError(f"{name} must be a function, not {function!r}")
+        self.budget = budget
+        self.session = session or time.strftime("%Y%m%d-%H%M%S-") + os.urandom(4).hex()
+        self._high_stakes = {high_stakes} if isinstance(high_stakes, str) else high_stakes
+        self._lock = threading.RLock()
+        self._store = opened = Store.open(store, storage_options)
+        self._release = weakref.finalize(self, opened.release)
+        self._release.atexit = False  # the journal has everything, so exit need not wait for a flush
+        name, listener, embedder = self.session, Listener(on_event), choose_embedder(embed)
+
+        def start() -> Engine:
+            state = Session(opened, name, clock, listener, embedder)
+            return Engine(
+                state,
+                budget,
+                Advisor(WorkingSet() if policy is None else policy, state),
+                Templates(templates),
+                count,
+                formats.named(format) if format else None,
+                observations,
+                Summaries(summarize, state) if summarize else None,
+            )
+
+        self._start = start
+        self._restart()
+        if session:
+            opened.pull(self._session.scope)
+
+    def _restart(self) -> None:
+        self._erasures = self._store.erasures()
+        self._engine = self._start()
+        self._session = self._engine.session
+        self._window: Window | None = None
+        self._history: Sequence[Any] | None = None
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[None]:
+        with self._lock:
+            if not self._release.alive:
+                raise PagerError("this pager is closed")
+            if self._erasures != self._store.erasures():
+                self._restart()
+            yield
+
+    def wrap(self, client: Client) -> Client:
+        """A copy of an `openai` or `anthropic` client, sync or async, that pages every request."""
+        from pager.integrations import wrap
+
+        return wrap(self, client)
+
+    # Windows
+
+    def fit(
+        self,
+        history: Sequence[Any] | None = None,
+        *,
+        tools: Sequence[Any] | None = None,
+        system: Any = None,
+        model: str | None = None,
+        stakes: Literal["normal", "high"] = "normal",
+        format: str | None = None,
+        cache_marks: bool = True,
+    ) -> Window:
+        """The window for the next call. With no `history`, it is made from the messages given to `add`."""
+        if stakes not in ("normal", "high", "low", None):
+            raise InputError(f'stakes must be "normal" or "high", not {stakes!r}')
+        if model is not None and not isinstance(model, str):
+            raise InputError(f"model must be a name, not {model!r}")
+        with self._open():
+            known = formats.named(format) if format else None
+            window = self._engine.fit(history, tools, system, model, known, stakes == "high", cache_marks)
+            self._window, self._history = window, history
+        _last_window.set(window)
+        return window
+
+    async def afit(self, history: Sequence[Any] | None = None, **options: Any) -> Window:
+        """`fit`, off the event loop."""
+        window: Window = await _off_loop(self.fit, history, **options)
+        _last_window.set(window)
+        return window
+
+    def add(self, message: Any) -> str:
+        """Append a message to the history that the pager holds, and return its page's id."""
+        with self._open():
+            return self._engine.histories.add(message)[0].id
+
+    def answer(self, call: Any, window: Window | None = None) -> Json | None:
+        """The result message if `call` is the pager's to answer (a recall, or a held call), else None.
+
+        `window` is the one that the model was replying to. By default it is the last made in this thread or task.
+        """
+        format, parsed = answers.parse_call(call)
+        with self._open():
+            window = self._current(window) or self._engine.fit([], [], None, None, None, False, False)
+            text = answers.answer(window, parsed, self._high_stakes)
+        return None if text is None else format.result(parsed, text)
+
+    async def aanswer(self, call: Any, window: Window | None = None) -> Json | None:
+        """`answer`, off the event loop."""
+        result: Json | None = await _off_loop(self.answer, call, window)
+        return result
+
+    def _current(self, window: Window | None) -> Window | None:
+        for candidate in (window, _last_window.get(), self._window):
+            if candidate and candidate.frame.session is self._session:
+                return candidate
+        self._window = self._engine.window_at(self._engine.layouts.last_id())
+        return self._window
+
+    # What the provider said
+
+    def observe(self, response: Any, window: Window | None = None) -> None:
+        """Learn from a reply's usage how this model counts tokens. Windows already sent stay as they are."""
+        reported = feedback.prompt_tokens(response)
+        with self._open():
+            if reported and (window := self._current(window)):
+                frame = window.frame
+                scale = calibrated(frame.scale, window.counted, reported)
+                if scale > frame.scale or scale < frame.scale - 0.02:
+                    event = frame.event("calibrate", f"the model's tokens are now taken as {scale} of the counter's")
+                    self._session.change("scale", frame.model or window.format, scale, events=[event])
+
+    def recover(self, error: object, window: Window | None = None) -> bool:
+        """Whether fitting the same history again will get past a provider's `error`. It takes the steps for that."""
+        with self._open():
+            if not (window := self._current(window)):
+                return False
+            frame = window.frame
+            if share := feedback.fitting_share(error):
+                self._engine.limits[frame.model] = limit = int(window.counted * share)
+                event = frame.event("overflow", "the provider refused the window as too large", tokens=limit)
+            elif feedback.is_unbound_reasoning(error):
+                self._engine.unbound.add(frame.transcript.chain[frame.length])
+                event = frame.event("strip", "the provider refused earlier reasoning")
+            else:
+                return False
+            self._session.write(events=[event])
+            return True
+
+    def splice(self, window: Window, hidden: Sequence[Any], reply: Sequence[Any]) -> None:
+        """Keep rounds that the caller's history lacks: after `window`'s history came `hidden`, and then `reply`.
+
+        Any later history that goes on with that reply gets them back.
+        """
+        frame, messages = window.frame, [as_message(message) for message in hidden]
+        parts = [part for message in reply for part in split(as_message(message), frame.preamble.format)]
+        said = attrs.evolve(parts[0], calls=(), text="".join(part.text for part in parts)) if parts else None
+        with self._open():
+            for part in [*parts, said] if said else ():
+                key = frame.transcript.chain[frame.length] + fingerprint(part)
+                self._session.change("detour", key, records=[self._session.record("detour", messages, key)])
+
+    # Telling the pager what matters
+
+    def pin(self, text: str) -> str:
+        """Keep `text` in every window of the session, verbatim. Returns an id for `unpin`."""
+        if not isinstance(text, str) or not text.strip():
+            raise InputError("pin() takes text; to pin a message or a tool's results, use label(..., pin=True)")
+        with self._open():
+            transcript = self._engine.histories.empty()
+            page = transcript.standalone({"role": "user", "content": text})
+            self._session.sync()
+            if self._session.pins.get(id := self._unambiguous([page.key])[0]) != text:
+                event = Event("pin", "pinned by the caller", page=id)
+                self._session.change("pin", id, text, pages=[transcript.stored(page)], events=[event])
+        return id
+
+    def unpin(self, id: str) -> None:
+        """Let a pin, or a page pinned by `label`, leave the window. It can still be read."""
+        with self._open():
+            self._session.sync()
+            if id in self._session.pins:
+                self._session.change("unpin", id, events=[Event("unpin", "unpinned by the caller", page=id)])
+            else:
+                label = self._session.label(self.page(id)) or Label()
+                self.label(id, fidelity=label.fidelity, salience=label.salience)
+
+    def label(
+        self,
+        page: Any = None,
+        *,
+        tool: str | None = None,
+        fidelity: Fidelity | None = None,
+        salience: float | None = None,
+        pin: bool = False,
+    ) -> None:
+        """Overrule the policy for a page (its id, or the message itself), or for all of a `tool`'s results."""
+        if (page is None) == (tool is None):
+            raise InputError("label() takes either a page or tool=")
+        if (
+            fidelity not in ("exact", "gist", None)
+            or not isinstance(salience, int | float | None)
+            or salience != salience
+        ):
+            raise InputError(
+                f'fidelity must be "exact" or "gist" and salience a number, not {fidelity!r}, {salience!r}'
+            )
+        label = Label(fidelity=fidelity, salience=salience, pin=bool(pin))
+        with self._open():
+            if page is None or isinstance(page, str):
+                targets = [f"tool:{tool}" if page is None else self.page(page).key]
+            else:
+                targets = [digest(canonical(part.raw)) for part in split(as_message(page))]
+            self._session.sync()
+            for target in targets:
+                if self._session.labels.get(target) != label:
+                    self._session.change("label", target, attrs.asdict(label))
+
+    @contextlib.contextmanager
+    def subtask(self, name: str) -> Iterator[Subtask]:
+        """From the next sweep on, what happened in the block is shown as its outcome and a pointer."""
+        task, first = Subtask(str(name)), len(self._keys_so_far())
+        failed = True
+        try:
+            yield task
+            failed = False
+        finally:
+            status: Any = "failed" if failed else "done" if task.outcome else "unfinished"
+            if last := (keys := self._keys_so_far())[-1]:
+                fold = Fold(task.name, status, "" if failed else str(task.outcome or ""), min(first, len(keys)), last)
+                event = Event("subtask", status, page=short_id(last), detail={"first": fold.first})
+                with self._open():
+                    self._session.change("fold", attrs.asdict(fold), events=[event])
+
+    def _keys_so_far(self) -> list[str]:
+        """Of the conversation under way. The caller's list may have grown since it was last fitted."""
+        with self._open():
+            histories, window = self._engine.histories, self._current(None) if self._history is not None else None
+            if window is None or self._history is None:
+                return histories.held()[1].keys
+            if window is not self._window:
+                return window.frame.transcript.keys[: window.frame.length + 1]
+            return histories.match(self._history, window.frame.preamble.format)[1].keys
+
+    # Looking back
+
+    def page(self, id: str) -> Page:
+        """Any page of the session, whichever conversation or branch it is from."""
+        with self._open():
+            found = PAGE_ID.fullmatch(id) if isinstance(id, str) else None
+            stored = self._store.find(self._session.scope, [f"p{found[1]}{found[2][:3]}"]) if found else {}
+            keys = [key for key in stored if key.startswith(id)]
+            if not keys:
+                raise InputError(f"session {self.session!r} has no page {id!r}")
+            if len(keys) > 1:
+                raise InputError(f"several pages of this session have the id {id}; use one of {', '.join(keys)}")
+            return load_page(keys[0], stored[keys[0]], self._engine.meter)
+
+    def read(self, id: str) -> str:
+        """A page's original text, whole."""
+        return self.page(id).text
+
+    def search(self, query: str, limit: int = 10) -> list[Hit]:
+        """The session's pages that best match `query`, best first."""
+        if not isinstance(query, str) or not isinstance(limit, int) or limit < 1:
+            raise InputError("search() takes a text, and a limit of 1 or more")
+        with self._open():
+            scope = self._session.scope
+        matches = self._session.search(query, limit)
+        keys = [match.key for match in matches]
+        stored = self._store.find(scope, list(map(short_id, keys))) if keys else {}
+        return [
+            Hit(id=id, text=load_page(key, stored[key], self._engine.meter).text, span=(start, end), score=score)
+            for id, (key, start, end, score) in zip(self._unambiguous(keys, stored), matches, strict=True)
+        ]
+
+    def _unambiguous(self, keys: list[str], stored: Collection[str] | None = None) -> list[str]:
+        """Each page's short id, or its whole key in the rare case that another page shares the id."""
+        stored = self._store.journal.pages(self._session.scope, list(map(short_id, keys))) if stored is None else stored
+        return [
+            key if any(short_id(k) == short_id(key) and k != key for k in stored) else short_id(key) for key in keys
+        ]
+
+    @property
+    def events(self) -> Trace:
+        """The session's trace, read from the journal as it is iterated."""
+        return Trace(self._events)
+
+    def _events(self) -> Iterator[Event]:
+        store = self._store.reopen()
+        try:
+            yield from Session(store, self.session, time.time, Listener(None)).events()
+        finally:
+            store.release()
+
+    def window_at(self, step: str) -> Window:
+        """The window that was sent at a step: `event.detail["step"]`, of an event of the kind "window"."""
+        with self._open():
+            if window := self._engine.window_at(step):
+                return window
+        raise InputError(f"session {self.session!r} has no step {step!r}")
+
+    def stats(self) -> Json:
+        """The session's health metrics, worked out from its trace."""
+        from pager.stats import session_stats
+
+        return session_stats(self)
+
+    # Ending
+
+    def forget(self, *, namespace: str | None = None) -> None:
+        """Erase this session for good, with its private facts; or, if one is named, a shared namespace of facts."""
+        with self._open():
+            own = [self._session.scope, facts_scope(session=self.session)]
+            self._store.forget(own if namespace is None else [facts_scope(namespace=namespace)])
+
+    def close(self) -> None:
+        """Flush to the backend and let go of the store. Nothing is lost if this is never called."""
+        with self._lock:
+            if self._release.alive and self._engine.summaries:
+                self._session.write(events=self._engine.summaries.close())
+            self._release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await _off_loop(self.close)
+
+
+async def _off_loop(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    import asyncio  # it is slow to import, and only async callers need it
+
+    return await asyncio.to_thread(function, *arguments, **options)

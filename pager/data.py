@@ -1,0 +1,71 @@
+"""Plain JSON values: making, copying, hashing and storing them."""
+
+import hashlib
+import json
+import marshal
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pager.errors import InputError
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+MAX_DEPTH = 100
+MAX_CHARACTERS = 256 * 2**20
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False)
+_SORTING_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False, sort_keys=True)
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """Copy `value` as an SDK would put it on the wire. Strings are shared, so that comparing stays cheap."""
+    if type(value) is str:
+        if len(value) > MAX_CHARACTERS:
+            raise InputError(f"a text of {len(value):,} characters is over the limit of {MAX_CHARACTERS:,}")
+        return value
+    if value is None or type(value) in (int, float, bool):
+        return value
+    if depth > MAX_DEPTH:
+        raise InputError(f"it is nested more than {MAX_DEPTH} levels deep")
+    if isinstance(value, dict | Mapping):
+        return {str(key): plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, depth + 1) for item in value]
+    if hasattr(value, "model_dump"):
+        excluded = getattr(value, "__api_exclude__", None)
+        return plain(value.model_dump(mode="json", exclude_unset=True, by_alias=True, exclude=excluded), depth + 1)
+    if isinstance(value, str | int | float):  # enums, and other subclasses
+        return json.loads(json.dumps(value))
+    raise InputError(f"a value of type {type(value).__name__} cannot be sent as JSON")
+
+
+def clone(value: T) -> T:
+    """A deep copy of a plain value, many times quicker than `copy.deepcopy`."""
+    copied: T = marshal.loads(marshal.dumps(value))  # type: ignore[arg-type]
+    return copied
+
+
+def encode(text: str) -> bytes:
+    """UTF-8 that keeps lone surrogates."""
+    return text.encode("utf-8", "surrogatepass")
+
+
+def dump(value: Any) -> bytes:
+    """Lossless JSON; `json.loads` reads it back."""
+    return encode(_ENCODER.encode(value))
+
+
+def digest(value: Any) -> str:
+    """A hash of a string or a JSON value that ignores the order of keys."""
+    text = value if isinstance(value, str) else _SORTING_ENCODER.encode(value)
+    return hashlib.sha256(encode(text)).hexdigest()[:24]
+
+
+def leaves(value: Any, name: str = "") -> list[tuple[str, str]]:
+    """Each scalar in a JSON value as text, with the nearest key above it."""
+    if isinstance(value, dict):
+        return [leaf for key, item in value.items() for leaf in leaves(item, key)]
+    if isinstance(value, list):
+        return [leaf for item in value for leaf in leaves(item, name)]
+    return [(name, value if isinstance(value, str) else json.dumps(value))]

@@ -1,0 +1,138 @@
+"""Frames and windows for one pager: the options, and what is remembered from call to call."""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from pager import formats
+from pager.advisor import Advisor
+from pager.data import Json, plain
+from pager.errors import BudgetError, InputError
+from pager.fit import Fit
+from pager.formats import Format
+from pager.frame import Frame
+from pager.histories import Histories
+from pager.layouts import Layouts
+from pager.pages import Meter
+from pager.preamble import Preamble, Preambles
+from pager.render import Renderer
+from pager.session import Session
+from pager.step import Memo
+from pager.summaries import Summaries
+from pager.templates import Templates
+from pager.tokens import Count, default_count, starting_scale, up_to
+from pager.transcript import Observations, Transcript
+from pager.window import Window, make_window
+
+
+class Engine:
+    """Not safe for threads: `Pager` holds a lock around it."""
+
+    def __init__(
+        self,
+        session: Session,
+        budget: int,
+        advisor: Advisor,
+        templates: Templates,
+        count: Count | None,
+        format: Format | None,
+        observations: Observations,
+        summaries: Summaries | None,
+    ) -> None:
+        self.session, self.advisor, self.templates, self.summaries = session, advisor, templates, summaries
+        self._budget, self._format, self._own_count = budget, format, count
+        self._counter: Count | None = None
+        self.meter = Meter(self.count)
+        self.histories = Histories(session, self.meter, observations, format)
+        self.layouts = Layouts(session)
+        self.preambles = Preambles(session, templates, self.count, [])
+        self._renderers: dict[str | None, Renderer] = {}
+        self._memo = Memo()
+        self.limits: dict[str | None, int] = {}
+        """By model, a size in the counter's tokens that the provider's refusals have set."""
+        self.unbound: set[str] = set()
+        """Histories, by their hash, whose reasoning the provider has refused."""
+
+    def count(self, text: str) -> int:
+        if self._counter is None:
+            self._counter = up_to(self._checked if self._own_count else default_count(), self._budget)
+        return self._counter(text)
+
+    def _checked(self, text: str) -> int:
+        assert self._own_count
+        try:
+            return math.ceil(self._own_count(text))
+        except Exception as error:
+            raise InputError(f"count= must map a text to a number: {type(error).__name__}: {error}") from error
+
+    def fit(
+        self,
+        history: Sequence[Any] | None,
+        tools: Any,
+        system: Any,
+        model: str | None,
+        format: Format | None,
+        high_stakes: bool,
+        cache_marks: bool,
+    ) -> Window:
+        started = time.perf_counter()
+        self.session.sync()
+        format = format or self._format
+        prompt, transcript = self.histories.held() if history is None else self.histories.match(history, format)
+        if history is None and not len(transcript):
+            raise InputError("there is no history to fit: pass one, or add() messages first")
+        tools = _tools(tools)
+        format = format or transcript.format or formats.from_request(tools, model) or formats.CHAT
+        frame = self._frame(transcript, len(transcript), self.preambles.get(format, prompt, system, tools), model)
+        unbind = transcript.chain[-1] in self.unbound
+        self.unbound.discard(transcript.chain[-1])
+        try:
+            return Fit(frame, self.layouts, self.summaries).run(
+                high_stakes, unbind, cache_marks, history is not None, started
+            )
+        except BudgetError:
+            self.limits.pop(model, None)  # one hopeless request must not block all later ones
+            raise
+
+    def _frame(self, transcript: Transcript, length: int, preamble: Preamble, model: str | None) -> Frame:
+        start = 1.0 if self._own_count else starting_scale(model, preamble.format.name)
+        scale = self.session.scales.get(model or preamble.format.name, start)
+        if preamble.recall not in self._renderers:
+            self._renderers[preamble.recall] = Renderer(self.templates, self.count, preamble.recall)
+        return Frame(
+            transcript=transcript,
+            length=length,
+            preamble=preamble,
+            model=model,
+            budget=min(int(self._budget / scale), self.limits.get(model, self._budget)),
+            scale=scale,
+            renderer=self._renderers[preamble.recall],
+            advisor=self.advisor,
+            memo=self._memo,
+        )
+
+    def window_at(self, step: str | None) -> Window | None:
+        """A journaled window, made again from the store alone."""
+        lineage = list(self.layouts.lineage(step))
+        if not lineage:
+            return None
+        transcript, data = self.histories.empty(), lineage[0]
+        for key in (key for earlier in reversed(lineage) for key in earlier["keys"]):
+            transcript.link(key)
+        system, given = self.session.get(data["prompt"])
+        preamble = self.preambles.get(formats.named(data["format"]), system, given, self.session.get(data["tools"]))
+        frame = self._frame(transcript, len(transcript), preamble, data["model"])
+        slots = self.layouts.load(step, transcript, frame.renderer).slots
+        return make_window(frame, slots, frame.assemble(slots))
+
+
+def _tools(tools: Any) -> list[Json] | None:
+    if tools is None:
+        return None
+    if not isinstance(tools, list | tuple):
+        raise InputError(f"tools must be a list, not {type(tools).__name__}")
+    listed = [tool if type(tool) is dict else plain(tool) for tool in tools]
+    if not all(isinstance(tool, dict) for tool in listed):
+        raise InputError("each tool must be a dict, as the provider takes it")
+    return listed

@@ -1,0 +1,174 @@
+"""One call of `fit`: append what is new, and sweep only if that overflows."""
+
+import time
+from collections.abc import Sequence
+
+import attrs
+
+from pager import invariants, notices
+from pager.data import digest
+from pager.events import Event
+from pager.frame import Frame
+from pager.layouts import Layout, Layouts
+from pager.pages import Page
+from pager.prefetch import prefetch, question_in
+from pager.reasoning import strip_unbound
+from pager.slots import Slot
+from pager.stakes import sources_behind
+from pager.summaries import Summaries
+from pager.sweep import Orders, Sweep
+from pager.window import Window, make_window
+
+_ATTEMPTS = 8
+
+
+class Fit:
+    """Takes the last window of this history to the next, and journals how."""
+
+    def __init__(self, frame: Frame, layouts: Layouts, summaries: Summaries | None) -> None:
+        self._frame, self._layouts, self._summaries = frame, layouts, summaries
+        self._parent = parent = layouts.latest(frame.transcript, frame.renderer)
+        self._new = frame.transcript.pages(range(parent.length + 1, frame.length + 1))
+        self._appended = [*parent.slots, *map(frame.renderer.raw, self._new)]
+        self._slots = list(self._appended)
+        self._paged = parent.paged
+        self._events: list[Event] = []
+        self._missing: list[Page] = []
+        self._labels = digest(sorted(target for target, label in frame.session.labels.items() if label.pin))
+
+    def run(self, high_stakes: bool, unbind: bool, cache_marks: bool, store_pages: bool, started: float) -> Window:
+        frame = self._frame
+        self._events += notices.rereads(frame, self._slots, self._new, self._paged)
+        self._update_pins()
+        if pinned := self._pinned_but_away():
+            self._sweep("a page that was paged out is now pinned", Orders(pinned=pinned))
+        self._assembly = frame.assemble(self._slots)
+        if self._assembly.tokens > frame.room:
+            self._sweep("the window is full", Orders())
+        if self._paged and high_stakes:
+            self._sweep("the step has high stakes", Orders(restore=sources_behind(frame, self._slots)))
+        elif self._paged and self._new:
+            self._prefetch()
+        self._strip_reasoning(unbind)
+        window = make_window(frame, self._slots, self._assembly, tuple(p.id for p in self._missing), cache_marks)
+        self._journal(window, store_pages, started)
+        return window
+
+    def _update_pins(self) -> None:
+        pins, renderer = self._frame.session.pins, self._frame.renderer
+        shown = {slot.ref for slot in self._slots if slot.kind == "pin"}
+        if shown != pins.keys():
+            self._slots = [slot for slot in self._slots if slot.kind != "pin" or slot.ref in pins]
+            texts = {id: renderer.templates.render("pin", text=text) for id, text in pins.items() if id not in shown}
+            self._append([renderer.note("pin", text, id) for id, text in texts.items()])
+
+    def _pinned_but_away(self) -> list[Page]:
+        frame = self._frame
+        if not self._paged or self._labels == self._parent.labels:
+            return []
+        whole = {slot.position for slot in self._slots if slot.kind == "raw"}
+        away = frame.transcript.pages(position for position in range(1, frame.length + 1) if position not in whole)
+        return [page for page in away if invariants.is_pinned(frame, page)]
+
+    def _append(self, notes: Sequence[Slot]) -> None:
+        """Add notes as near to the end as they can go: the user's new words, or an unfinished reply, stay last."""
+        slots, transcript = self._slots, self._frame.transcript
+        last = transcript[self._frame.length] if self._frame.length else None
+        index = len(slots)
+        while last and last.role != "tool" and index and slots[index - 1].is_page:
+            page = transcript[slots[index - 1].position]
+            sent = page.position <= self._parent.length and last.role != "assistant"
+            if sent or page.turn != last.turn or page.part.fixed or page.role not in (last.role, "user"):
+                break
+            if page.part.continues and page.role == "user":  # it shares a message with the results before it
+                index = len(slots)
+                break
+            index -= 1
+        slots[index:index] = notes
+
+    def _sweep(self, reason: str, orders: Orders) -> None:
+        frame, room = self._frame, self._frame.room
+        orders = attrs.evolve(orders, summary=self._summaries.get if self._summaries else None)
+        # A sweep cannot foresee what the repairs of an untidy history will add, so it may need another go.
+        for attempt in range(_ATTEMPTS):
+            sweep = Sweep(frame, self._slots, room, orders)
+            self._assembly = frame.assemble(sweep.slots)
+            if self._assembly.tokens <= frame.room and sweep.slots:
+                break
+            room -= (self._assembly.tokens - frame.room + 4) << attempt
+        else:
+            pinned = frame.transcript.pages(slot.position for slot in sweep.slots if slot.why == "pinned")
+            raise invariants.over_budget(frame, pinned, [slot for slot in self._slots if slot.kind == "pin"])
+        freed = sum(slot.tokens for slot in self._slots) - self._assembly.tokens
+        self._events += [frame.event("sweep", reason, tokens=max(0, freed)), *sweep.events()]
+        self._events += [frame.event("missing", "a source did not fit", page, page.tokens) for page in sweep.missing]
+        if self._summaries:
+            self._events += self._summaries.request(frame, self._slots, sweep.slots)
+        self._slots, self._missing, self._paged = sweep.slots, sweep.missing, True
+        frame.memo.trim()
+        frame.transcript.unload(page.position for page in frame.step(sweep.slots).pages)
+
+    def _prefetch(self) -> None:
+        frame = self._frame
+        note = prefetch(frame, self._slots, self._new, frame.room - self._assembly.tokens, frozenset())
+        if not note:
+            return
+        needed = note.tokens + frame.renderer.fenced(note.text)[1]
+        if needed > frame.room - self._assembly.tokens and question_in(self._new):
+            self._sweep("the question needs paged-out text", Orders(reserve=needed))
+            note = prefetch(frame, self._slots, self._new, 0, frozenset()) or note
+        without = list(self._slots)
+        while note.quotes:
+            self._append([note])
+            if (assembly := frame.assemble(self._slots)).tokens <= frame.room:
+                self._assembly = assembly
+                pages = frame.transcript.pages(quote.position for quote in note.quotes)
+                self._events += [frame.event("prefetch", "the newest turn bears on it", page) for page in pages]
+                return
+            self._slots, note = list(without), frame.renderer.prefetch(frame.transcript, note.quotes[:-1])
+
+    def _strip_reasoning(self, unbind: bool) -> None:
+        frame, parent, preamble = self._frame, self._parent, self._frame.preamble
+        if not unbind and not preamble.format.binds_reasoning(frame.model):
+            return
+        # Reasoning from before the pager was there is bound to a request without its tools.
+        changed = parent.signature != preamble.signature if parent.id else preamble.adds_tools and bool(frame.model)
+        slots, events = strip_unbound(frame, () if changed or unbind else self._appended, self._slots)
+        if any(old is not new for old, new in zip(self._slots, slots, strict=True)):
+            self._slots, self._assembly = slots, frame.assemble(slots)
+            self._events += events
+
+    def _journal(self, window: Window, store_pages: bool, started: float) -> None:
+        frame, parent, preamble = self._frame, self._parent, self._frame.preamble
+        prompt = preamble.blobs[0].id
+        changes = parent.prompt_changes + 1 if parent.id and parent.prompt_text != preamble.prompt_text else 0
+        if changes == notices.RESTLESS:
+            self._events.append(notices.restless_prompt(frame, parent))
+        layout = Layout(
+            length=frame.length,
+            slots=tuple(self._slots),
+            history_tokens=parent.history_tokens + sum(page.tokens for page in self._new),
+            paged=self._paged,
+            labels=self._labels,
+            signature=preamble.signature,
+            recall=preamble.recall,
+            prompt=prompt,
+            tools=preamble.blobs[1].id,
+            prompt_text=preamble.prompt_text,
+            prompt_changes=changes,
+        )
+        layout, record = self._layouts.record(layout, parent, frame.transcript, preamble, frame.model)
+        if len(self._slots) != len(self._appended) or parent.signature != preamble.signature:
+            self._events += notices.crowding(frame, self._slots)
+        sent = frame.event(
+            "window",
+            "rewritten" if self._layouts.rewrote(parent, layout) else "appended",
+            tokens=window.tokens,
+            step=layout.id,
+            budget=round(frame.budget * frame.scale),
+            history=round((layout.history_tokens + preamble.tokens) * frame.scale),
+            ms=round(1000 * (time.perf_counter() - started), 2),
+        )
+        pages = [frame.transcript.stored(page) for page in self._new] if store_pages else []
+        blobs = preamble.blobs if (parent.prompt, parent.tools) != (prompt, preamble.blobs[1].id) else ()
+        frame.session.write(pages, [*blobs, record], [*self._events, sent])

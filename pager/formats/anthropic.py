@@ -1,0 +1,156 @@
+"""Anthropic Messages. Each tool result in a user message is a part of its own."""
+
+import json
+import re
+from typing import Any
+
+from pager.data import Json
+from pager.formats import content
+from pager.formats.base import Format, block_types, blocks_of, is_text, marks_in, role_of, text_field
+from pager.pages import Call, Part, Role
+
+MAX_MARKS = 4
+_THINKING = ("thinking", "redacted_thinking")
+_OWN_BLOCKS = {"tool_use", "tool_result", "image", "document", "server_tool_use", "compaction", *_THINKING}
+_VERSION = re.compile(r"(?:(fable|mythos|opus|sonnet|haiku)-|claude-)(\d)(?:[-.](\d)(?!\d))?")
+_OUR_MARK = {"type": "ephemeral"}
+
+
+class Anthropic(Format):
+    name = "anthropic"
+    tools_tokens = 350
+
+    def owns(self, message: Json) -> bool:
+        return bool(block_types(message) & _OWN_BLOCKS)
+
+    def split(self, message: Json) -> list[Part]:
+        blocks = blocks_of(message.get("content"))
+        results = [block for block in blocks if block.get("type") == "tool_result"]
+        if not results:
+            return [self._part(message, blocks)]
+        parts = [self._result({**message, "content": [block]}, index > 0) for index, block in enumerate(results)]
+        if rest := [block for block in blocks if block.get("type") != "tool_result"]:
+            parts.append(self._part({**message, "content": rest}, rest, continues=True))
+        return parts
+
+    def _result(self, message: Json, continues: bool) -> Part:
+        block = message["content"][0]
+        body, wire = block.get("content"), message
+        if isinstance(body, list) and any(map(_blank, blocks_of(body))):
+            wire = self.with_content(message, [inner for inner in body if not _blank(inner)])
+        return Part(
+            role="tool",
+            raw=message,
+            wire=wire,
+            answers=text_field(block, "tool_use_id"),
+            continues=continues,
+            running=block.get("status") == "running",
+            **content.read(body),
+        )
+
+    def _part(self, message: Json, blocks: list[Json], continues: bool = False) -> Part:
+        sent = [block for block in blocks if not _blank(block)]
+        thoughts = [block for block in blocks if block.get("type") in _THINKING]
+        role = role_of(message)
+        wire = message if len(sent) == len(blocks) else {**message, "content": sent}
+        return Part(
+            role=role,
+            raw=message,
+            wire=wire if sent or role == "system" else None,  # a system message may carry settings alone
+            calls=tuple(filter(None, map(self.call, blocks))),
+            reasoning_tokens=sum(content.reasoning_tokens(*block.values()) for block in thoughts),
+            continues=continues,
+            fixed="compaction" in block_types(message),
+            **content.read([block for block in blocks if block.get("type") not in ("tool_use", *_THINKING)]),
+        )
+
+    def call(self, value: Json) -> Call | None:
+        if value.get("type") != "tool_use":
+            return None
+        arguments = json.dumps(value.get("input", {}), ensure_ascii=False)
+        return Call(text_field(value, "id"), text_field(value, "name"), arguments)
+
+    def result(self, call: Call, text: str) -> Json:
+        return {"role": "user", "content": [{"type": "tool_result", "tool_use_id": call.id, "content": text}]}
+
+    def tool(self, name: str, description: str, schema: Json) -> Json:
+        return {"name": name, "description": description, "input_schema": schema}
+
+    def content_of(self, wire: Json) -> Any:
+        return wire["content"][0].get("content") if _starts_with(wire, "tool_result") else wire.get("content")
+
+    def with_content(self, wire: Json, content: Any) -> Json:
+        if _starts_with(wire, "tool_result"):
+            content = [{**wire["content"][0], "content": content}]
+        return {**wire, "content": content}
+
+    def push(self, messages: list[Json], wire: Json, continues: bool) -> None:
+        if messages and _starts_with(messages[-1], "tool_result") and (continues or _starts_with(wire, "tool_result")):
+            messages[-1] = {**messages[-1], "content": messages[-1]["content"] + blocks_of(wire["content"])}
+        else:
+            messages.append(wire)
+
+    def filler_between(self, before: Json | None, after: Json) -> Role | None:
+        if before is None:
+            return None if after["role"] == "user" or _starts_with(after, "compaction") else "user"
+        if before["role"] == "assistant" and after["role"] == "system" and after.get("content"):
+            return "user"
+        return "assistant" if before["role"] == "system" and after["role"] == "user" and before.get("content") else None
+
+    def binds_reasoning(self, model: str | None) -> bool:
+        version = _VERSION.search(model or "")
+        if not version:
+            return True
+        first = (5, 1) if version[1] in ("fable", "mythos") else (5, 5)
+        return (int(version[2]), int(version[3] or 0)) >= first
+
+    def without_reasoning(self, wire: Json) -> Json | None:
+        kept = [block for block in blocks_of(wire["content"]) if block.get("type") not in _THINKING]
+        return {**wire, "content": kept} if kept else None
+
+    def request(self, system: list[Json], messages: list[Json], tools: list[Json] | None, given: Any) -> Json:
+        if system:
+            given = [
+                block for text in (given or None, *(m.get("content") for m in system)) for block in blocks_of(text)
+            ]
+        optional = {"system": given, "tools": tools}
+        return {"messages": messages} | {name: value for name, value in optional.items() if value}
+
+    def mark_cache(self, request: Json, stable: int, carried: list[tuple[int, Json]]) -> None:
+        messages = request["messages"]
+        holders = [*request.get("tools", ()), *blocks_of(request.get("system")), *messages]
+        placed = sum(1 for holder in holders for _ in marks_in(holder))
+        for before, mark in carried[: max(0, MAX_MARKS - placed)]:
+            _mark_block(messages[:before], mark)
+        if placed or carried or not messages:
+            return
+        # The head turns into blocks in every request alike, so that the prefix stays the same.
+        if "system" in request:
+            request["system"] = blocks_of(request["system"])
+            request["system"][-1]["cache_control"] = dict(_OUR_MARK)
+        if stable:
+            messages[stable - 1]["content"] = blocks_of(messages[stable - 1]["content"])
+            _mark_block(messages[:stable], _OUR_MARK)
+        if isinstance(messages[-1].get("content"), str):
+            request["cache_control"] = dict(_OUR_MARK)
+        else:
+            _mark_block(messages, _OUR_MARK)
+
+
+def _mark_block(messages: list[Json], mark: Json) -> None:
+    """Mark the last block that can take a mark."""
+    for message in reversed(messages):
+        if isinstance(message.get("content"), list):
+            for block in reversed(message["content"]):
+                if block.get("type") not in _THINKING:
+                    block.setdefault("cache_control", dict(mark))
+                    return
+
+
+def _blank(block: Json) -> bool:
+    return is_text(block) and (not block["text"] or block["text"].isspace())
+
+
+def _starts_with(message: Json, kind: str) -> bool:
+    blocks = message.get("content")
+    return type(blocks) is list and bool(blocks) and blocks[0].get("type") == kind

@@ -1,0 +1,98 @@
+"""Reading content blocks: their text, and what their images and documents cost."""
+
+import base64
+import io
+import json
+import math
+import re
+from typing import Any, TypedDict
+
+from pager.data import Json
+from pager.formats.base import blocks_of, is_text
+
+IMAGE_TOKENS = 4784  # the most that Claude charges, and more than GPT does short of "original" detail
+PDF_PAGE_TOKENS = 4000
+UNSEEN_DOCUMENT_TOKENS = 5 * PDF_PAGE_TOKENS
+
+_IMAGES = ("image", "image_url", "input_image", "computer_screenshot")
+_DOCUMENTS = ("document", "file", "input_file")
+_PDF_PAGE = re.compile(rb"/Type\s*/Page\b")
+_PDF_COUNT = re.compile(rb"/Count\s+(\d{1,6})")
+_ENCODED = re.compile(r"[A-Za-z0-9+/=_-]{400,}")
+
+
+class Content(TypedDict):
+    text: str
+    opaque: str
+    media_tokens: int
+
+
+def read(content: Any) -> Content:
+    """The fields of a Part that come from a message's content."""
+    if isinstance(content, str):
+        return {"text": content, "opaque": "", "media_tokens": 0}
+    texts, opaque, media = [], [], 0
+    for block in blocks_of(content):
+        kind, source = block.get("type"), block.get("source")
+        source = source if isinstance(source, dict) else {}
+        if is_text(block):
+            texts.append(block["text"])
+        elif kind in _IMAGES:
+            media += _image_tokens(block)
+        elif kind == "document" and source.get("type") == "text":
+            texts.append(str(source.get("data")))
+        elif kind == "search_result" or (kind == "document" and source.get("type") == "content"):
+            inner = read((source or block).get("content"))
+            texts.append(inner["text"])
+            media += inner["media_tokens"]
+        elif kind in _DOCUMENTS:
+            media += _document_tokens(_payload(block))
+        else:
+            # Encrypted and binary fields cost what they decode to, far less than they would as text.
+            described = json.dumps(block, ensure_ascii=False)
+            opaque.append(readable := _ENCODED.sub("", described))
+            media += (len(described) - len(readable)) // 4
+    return {"text": "\n".join(texts), "opaque": "\n".join(opaque), "media_tokens": media}
+
+
+def reasoning_tokens(*texts: Any) -> int:
+    """The size of reasoning that is given as text, in encrypted form, or both."""
+    return 1 + max((len(text) for text in texts if isinstance(text, str)), default=0) // 3
+
+
+def _payload(block: Json) -> bytes:
+    """The file that a block holds; nothing if it only refers to one."""
+    for name in ("source", "image_url", "file", "data", "url", "file_data"):
+        value = block.get(name)
+        if isinstance(value, dict):
+            return _payload(value)
+        if isinstance(value, str) and not value.startswith("http"):
+            try:
+                return base64.b64decode(value.rpartition("base64,")[2] + "==")
+            except ValueError:
+                break
+    return b""
+
+
+def _image_tokens(block: Json) -> int:
+    import imagesize
+
+    settings = block["image_url"] if isinstance(block.get("image_url"), dict) else block
+    limit = 3 * IMAGE_TOKENS if settings.get("detail") == "original" else IMAGE_TOKENS
+    try:
+        width, height = imagesize.get(io.BytesIO(_payload(block)))
+    except ValueError:
+        return limit
+    if min(width, height) <= 0:
+        return limit
+    by_patch = math.ceil(width / 28) * math.ceil(height / 28)
+    by_tile = 85 + 170 * min(8, math.ceil(width / 512) * math.ceil(height / 512))
+    return min(limit, max(by_patch, by_tile))
+
+
+def _document_tokens(data: bytes) -> int:
+    if not data:
+        return UNSEEN_DOCUMENT_TOKENS
+    pages = max([len(_PDF_PAGE.findall(data)), *map(int, _PDF_COUNT.findall(data))])
+    # A compressed page tree cannot be counted, but a page of text takes at least a kilobyte or so.
+    return PDF_PAGE_TOKENS * (pages or 1 + len(data) // 2000)

@@ -1,0 +1,106 @@
+"""Recognising a history that has been seen before, so that only its new messages cost anything."""
+
+import itertools
+import json
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from pager import formats
+from pager.data import Json
+from pager.errors import InputError
+from pager.formats import Format
+from pager.formats.base import blocks_of
+from pager.pages import Meter, Page
+from pager.session import Session
+from pager.transcript import Observations, Transcript, as_message, load_page
+
+REMEMBERED = 32
+
+
+class Histories:
+    """The conversations that callers pass in whole, and the one that the pager holds for `add`."""
+
+    def __init__(self, session: Session, meter: Meter, observations: Observations, format: Format | None) -> None:
+        self._session, self._meter, self._observations, self._format = session, meter, observations, format
+        self._recent: list[Transcript] = []
+        self._held = self.empty()
+        self._held_system: list[Json] = []
+        self._held_seen = 0
+
+    def empty(self) -> Transcript:
+        return Transcript(self._session, self._meter, self._observations)
+
+    def match(self, history: Sequence[Any], format: Format | None) -> tuple[list[Json], Transcript]:
+        """The history's system prompt, and the rest as a transcript. A new prompt does not make a new conversation."""
+        if not isinstance(history, list | tuple):
+            raise InputError(f"history must be a list of messages, not {type(history).__name__}")
+        index = 0
+        try:
+            system = []
+            while index < len(history) and _is_system(history[index]):
+                system.append(as_message(history[index]))
+                blocks_of(system[-1].get("content"))  # raises if it is neither text nor blocks
+                index += 1
+            transcript = self._closest(list(history[index:]))
+            for index in range(len(system) + len(transcript.seen), len(history)):
+                transcript.follow(history[index], format or self._format)
+        except InputError as error:
+            raise InputError(f"history[{index}]: {error}") from None
+        return system, transcript
+
+    def _closest(self, messages: list[Any]) -> Transcript:
+        best, shared = self.empty(), 0
+        for transcript in self._recent:
+            if len(transcript.seen) >= max(shared, 1):
+                # Snapshots share their strings with the caller's messages, so this compares pointers, mostly.
+                differing = itertools.compress(itertools.count(), map(operator.ne, transcript.seen, messages))
+                length = next(differing, min(len(transcript.seen), len(messages)))
+                if length > shared or length == shared == len(transcript.seen):
+                    best, shared = transcript, length
+                if shared == len(best.seen) > 0 and len(messages) - shared < shared:
+                    break
+        if shared < len(best.seen):
+            best = best.fork(shared)
+        self._recent = [best, *(other for other in self._recent if other is not best)][:REMEMBERED]
+        return best
+
+    def held(self) -> tuple[list[Json], Transcript]:
+        """The messages that `add` was given, by any worker."""
+        session, held = self._session, self._held
+        for self._held_seen, record in session.store.journal.read(session.scope, "add", self._held_seen):  # noqa: B020
+            format, *keys = json.loads(record.data)
+            held.format = formats.named(format) if format else None
+            for key in keys:
+                if key.startswith("p0"):
+                    data = session.store.pages(session.scope, [key])[key]
+                    self._held_system = [*self._held_system, load_page(key, data, self._meter).part.raw]
+                elif key not in held.keys[-len(keys) :]:
+                    held.link(key)
+        return self._held_system, held
+
+    def add(self, value: Any) -> list[Page]:
+        """Append a message to the held history, and journal it."""
+        session, message = self._session, as_message(value)
+        length = None
+        try:
+            with session.store.journal.transaction():
+                _, held = self.held()
+                length = len(held)
+                if not length and _is_system(message):
+                    pages = [held.standalone(message)]
+                else:
+                    pages = held.append(held.parse(message, self._format))
+                    held.mark_stored(pages)
+                record = session.record("add", [held.format and held.format.name, *(page.key for page in pages)])
+                session.write([held.stored(page) for page in pages], [record])
+        except BaseException:
+            if length is not None:
+                self._held.truncate(length)
+            raise
+        return pages
+
+
+def _is_system(message: Any) -> bool:
+    role = message.get("role") if isinstance(message, dict) else getattr(message, "role", None)
+    return role in ("system", "developer")

@@ -1,0 +1,156 @@
+"""What every sweep keeps before the policy has a say: pins, the task, recent turns and later rules."""
+
+import itertools
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from pager.classify import BULK_CHARACTERS, rule_lines, rule_rank
+from pager.errors import BudgetError
+from pager.frame import Frame
+from pager.pages import Page
+from pager.plan import Plan
+from pager.shorten import fair_share
+from pager.slots import Slot
+from pager.step import Step
+
+RULES_SHARE = 0.2
+RECENT_SHARE = 0.5
+NEWEST_SHARE = 0.8
+"""The most of the free room that an oversized newest turn gets."""
+_SMALLEST_CUT = 150
+_LOOK_BACK = 2000
+
+
+def is_pinned(frame: Frame, page: Page) -> bool:
+    label = frame.session.label(page)
+    return page.part.fixed or bool(label and label.pin)
+
+
+def keep_pinned(frame: Frame, plan: Plan, pages: Sequence[Page], notes: Sequence[Slot]) -> None:
+    plan.left -= sum(note.tokens for note in notes)
+    for page in pages:
+        plan.keep(page, "pinned", math.inf)
+    if plan.left < 0:
+        raise over_budget(frame, pages, notes)
+
+
+def over_budget(frame: Frame, pages: Sequence[Page], notes: Sequence[Slot]) -> BudgetError:
+    preamble = frame.preamble
+    sizes = {"the system prompt": preamble.system_tokens, "the tools": preamble.tools_tokens}
+    sizes |= {f"pin {note.ref}": note.tokens for note in notes} | {f"pin {page.id}": page.tokens for page in pages}
+    largest = sorted(((round(size * frame.scale), name) for name, size in sizes.items() if size), reverse=True)
+    listed = ", ".join(f"{name}: {size:,}" for size, name in largest[:8])
+    return BudgetError(
+        f"what must stay in the window takes {sum(size for size, _ in largest):,} tokens{listed and f' ({listed})'}, "
+        f"which leaves no room for the task in a budget of {math.ceil(frame.budget * frame.scale):,}. "
+        "Unpin something, or raise the budget."
+    )
+
+
+def task_pages(frame: Frame, resident: Sequence[Page]) -> list[Page]:
+    """What the user said before the first real reply, and the request now being worked on."""
+    said = [page for page in resident if page.role == "user"]
+    # "Go on" is no request; the one before it still stands.
+    request = next((page for page in reversed(said) if rule_rank(page.text)), None)
+    turns = {page.turn for page in (request, *said[-1:]) if page}
+    return [page for page in said if page.opening or page.turn in turns]
+
+
+def keep_task(frame: Frame, plan: Plan, pages: Sequence[Page]) -> None:
+    pages = [page for page in pages if not plan.is_whole(page)]
+    replied = bool(frame.turn) and frame.transcript[frame.length].role != "user"
+    cap = math.inf
+    if sum(page.tokens for page in pages) > plan.left - min(100, plan.left // 20):
+        room = plan.left * (5 if replied else 8) // 10
+        if len(pages) > 2 and len(pages) * _SMALLEST_CUT > room:
+            pages = [pages[0], pages[-1]]  # the others compete as rules
+        cap = fair_share([page.tokens for page in pages], room)
+    plan.put([plan.within(page, int(min(cap, page.tokens)), "task") for page in pages])
+
+
+def keep_open_reasoning(frame: Frame, plan: Plan, request: int) -> None:
+    """Models that think once for each user message refuse a tool loop that has lost that first thought."""
+    format = frame.preamble.format
+    if format.name == "anthropic" and not (frame.model and format.binds_reasoning(frame.model)):
+        for page in frame.transcript.pages(range(request + 1, min(frame.length, request + 2) + 1)):
+            if page.role == "assistant":
+                if page.part.reasoning_tokens and page.calls:
+                    plan.keep(page, "opens the tool loop", plan.left * 0.6)
+                return
+
+
+def newest_turns(frame: Frame, count: int) -> list[list[Page]]:
+    """Up to `count` turns, the newest first. A turn is a reply and all that answered it."""
+    pages = (frame.transcript[at] for at in range(frame.length, max(0, frame.length - _LOOK_BACK), -1))
+    turns = itertools.islice(itertools.groupby(pages, key=lambda page: page.turn), count)
+    return [list(group)[::-1] for turn, group in turns if turn]
+
+
+def keep_recent(frame: Frame, plan: Plan, turns: list[list[Page]]) -> int:
+    """Keep the longest run of turns that fits, and say how many that is."""
+    size = 0
+    for kept, turn in enumerate(turns):
+        size += sum(page.text_tokens for page in turn)
+        slots = [frame.renderer.raw(page, "recent") for page in turn if not plan.is_whole(page)]
+        # The margin is for callers whose counter finds the turns a little smaller than ours does.
+        if size > 1.04 * RECENT_SHARE * frame.budget or plan.cost(slots) > plan.left:
+            return kept
+        plan.put(slots)
+    return len(turns)
+
+
+def keep_oversized(frame: Frame, plan: Plan, step: Step, turn: list[Page]) -> None:
+    """Keep as much as there is room for of a newest turn that is too large to leave raw."""
+    room = int(plan.left * NEWEST_SHARE)
+    skeleton = plan.skeleton(turn[0], "recent")
+    if plan.cost(skeleton) > plan.left * 0.9:
+        return
+    before = plan.left
+    plan.put(skeleton)
+    results = [page for page in turn if page.role == "tool" and not plan.is_whole(page)]
+    room += sum(plan.slots[page.position].tokens for page in results if page.position in plan.slots)
+    cap = fair_share([page.tokens for page in results], room - (before - plan.left))
+    for page in results:
+        chosen = frame.advisor.excerpt([page], step, cap // 3) if page.tokens > cap else []
+        slot = plan.within(page, cap, "recent", chosen[0][1] if chosen else ())
+        if plan.cost([slot]) <= plan.left:
+            plan.put([slot])
+
+
+def keep_rules(frame: Frame, plan: Plan, pages: Sequence[Page], quota: int) -> int:
+    """Keep later user and system messages within `quota` tokens, and say how much of it is left."""
+    stub = frame.renderer.answered().tokens
+    pages = [page for page in pages if page.position not in plan.slots]
+    for page in reversed(pages):
+        if page.role == "system":
+            plan.keep(page, "system message", plan.left - frame.room * 0.2)
+    pages = [page for page in pages if page.role == "user"]
+    cap = max(_SMALLEST_CUT, fair_share([page.text_tokens for page in pages], quota - 4 * len(pages)))
+    for page in _likeliest_rules(pages):
+        bulk = len(page.text) > BULK_CHARACTERS or page.part.media_tokens
+        if min(page.tokens, cap) - 4 > quota:
+            continue
+        whole = page.text_tokens <= (cap if bulk else quota)
+        slot = frame.renderer.raw(page, "rule") if whole else plan.within(page, cap, "rule")
+        if slot.tokens + stub <= plan.left:
+            plan.put([slot])
+            plan.left -= stub
+            quota -= slot.tokens - 4
+    return quota
+
+
+def _likeliest_rules(pages: list[Page]) -> list[Page]:
+    """A message that reads like many others is chatter. Among equals, the newest comes first."""
+    shapes = [re.sub(r"\d+", "", page.text[:60]) for page in pages]
+    alike = Counter(shapes)
+
+    def rank(page: Page) -> float:
+        if len(page.text) <= BULK_CHARACTERS:
+            return rule_rank(page.text)
+        lines = rule_lines(page.text)[:3]
+        return max(0.5, rule_rank("\n".join(page.text[start:end] for start, end in lines)) - 1)
+
+    scores = [(rank(page) - math.log2(alike[shape]), page.position) for page, shape in zip(pages, shapes, strict=True)]
+    return [page for _, page in sorted(zip(scores, pages, strict=True), key=lambda pair: pair[0], reverse=True)]

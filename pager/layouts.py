@@ -1,0 +1,117 @@
+"""Windows in the journal: each step records what changed since its parent, under the hash of its history."""
+
+import json
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+
+from pager.backends import Record
+from pager.data import Json
+from pager.preamble import Preamble
+from pager.render import Renderer
+from pager.session import Session
+from pager.slots import Slot
+from pager.transcript import Transcript
+
+_REMEMBERED = 32
+
+
+@attrs.frozen(kw_only=True)
+class Layout:
+    """The window that was sent for the first `length` pages of a history."""
+
+    id: str | None = None
+    length: int = 0
+    slots: tuple[Slot, ...] = ()
+    history_tokens: int = 0
+    """What those pages would have cost with no paging."""
+    paged: bool = False
+    """Whether there has been a sweep."""
+    labels: str = ""
+    """A hash of the labels that pin pages."""
+    signature: str = ""
+    """Of the preamble."""
+    recall: str | None = None
+    prompt: str = ""
+    tools: str = ""
+    """The ids of the blobs that hold the system prompt and the tools."""
+    prompt_text: str = ""
+    """A hash of the system prompt's words."""
+    prompt_changes: int = 0
+    """How many steps in a row have changed the system prompt."""
+
+
+_SCALARS = [field.name for field in attrs.fields(Layout) if field.name not in ("id", "slots")]
+
+
+class Layouts:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._recent: dict[str | None, Layout] = {}
+
+    def latest(self, transcript: Transcript, renderer: Renderer) -> Layout:
+        """The last window sent, by any worker, for the longest start of this history that had one."""
+        journal, scope, chain = self._session.store.journal, self._session.scope, transcript.chain
+        # Nearly always it is a few pages back, and a short query is much quicker.
+        id = journal.newest(scope, "step", chain[-8:]) or journal.newest(scope, "step", chain[:-8])
+        known = self._recent.get(id)
+        return known if known and known.recall == renderer.recall else self.load(id, transcript, renderer)
+
+    def load(self, id: str | None, transcript: Transcript, renderer: Renderer) -> Layout:
+        steps = []
+        for step in self.lineage(id):
+            steps.append(step)
+            if not step["kept"]:
+                break
+        rows: list[Any] = []
+        for step in reversed(steps):
+            rows[step["kept"] :] = step["slots"]
+        slots = [Slot.from_row(row) for row in rows]
+        transcript.pages({at for slot in slots for at in (slot.position, *(q.position for q in slot.quotes)) if at})
+        fields: Json = {name: steps[0][name] for name in _SCALARS} if steps else {}
+        fields["recall"] = renderer.recall
+        rendered = tuple(renderer.again(transcript, slot) for slot in slots)
+        return self._remember(Layout(id=id, slots=rendered, **fields))
+
+    def lineage(self, id: str | None) -> Iterator[Json]:
+        """A step's record, then its parent's, back to the start of the conversation."""
+        while step := self._session.get(id):
+            yield step
+            id = step["parent"]
+
+    def last_id(self) -> str | None:
+        record = self._session.store.journal.last(self._session.scope, "step")
+        return record.id if record else None
+
+    def steps(self) -> Iterator[tuple[str, Json]]:
+        """Every step of the session, oldest first."""
+        for _, record in self._session.store.journal.read(self._session.scope, "step"):
+            yield record.id, json.loads(record.data)
+
+    def record(
+        self, layout: Layout, parent: Layout, transcript: Transcript, preamble: Preamble, model: str | None
+    ) -> tuple[Layout, Record]:
+        """The layout with its id, and the record that stores it."""
+        kept = 0 if self.rewrote(parent, layout) else len(parent.slots)
+        data = {name: getattr(layout, name) for name in _SCALARS} | {
+            "parent": parent.id,
+            "keys": transcript.keys[parent.length + 1 : layout.length + 1],
+            "kept": kept,
+            "slots": [slot.as_row() for slot in layout.slots[kept:]],
+            "format": preamble.format.name,
+            "model": model,
+        }
+        record = self._session.record("step", data, transcript.chain[layout.length])
+        return self._remember(attrs.evolve(layout, id=record.id)), record
+
+    @staticmethod
+    def rewrote(parent: Layout, layout: Layout) -> bool:
+        return len(layout.slots) < len(parent.slots) or not all(map(operator.is_, parent.slots, layout.slots))
+
+    def _remember(self, layout: Layout) -> Layout:
+        self._recent[layout.id] = layout
+        if len(self._recent) > _REMEMBERED:
+            del self._recent[next(iter(self._recent))]
+        return layout

@@ -1,0 +1,89 @@
+"""Cutting text into lines that can be quoted, and finding the exact things in it."""
+
+import re
+from collections.abc import Iterable
+
+from pager.pages import Span
+
+LONGEST_LINE = 240
+SCANNED = 200_000
+"""Of a larger page, only this many characters at each end are offered as excerpts. `recall` reaches the rest."""
+
+WORD = re.compile(r"\w[\w./@:-]*\w")
+ALARM = re.compile(r"(?:[Ee]rror|ERROR|Exception|Traceback|FAIL|[Ff]ailed|[Ff]atal|FATAL|WARN|[Ww]arning|denied|panic)")
+_EXACT = re.compile(r"[\d_./@]|[a-z][A-Z]|^[A-Z]{5}")
+_MARKUP = re.compile(r"\W*|</?[\w-]+>(?:\w*</[\w-]+>)?")
+# In order of preference: an escaped newline, the end of a JSON record, of a sentence, of a field, of a word.
+_BREAKS = ("},", "],", ". ", "。", '",', ",", " ")
+_PROSE_WORD = re.compile(r"[^\W\d_]{3,}")
+
+
+def is_identifier(word: str) -> bool:
+    """Whether a word must be copied, not guessed: a path, an id, a number, a name in code."""
+    return 4 <= len(word) <= 200 and _EXACT.search(word) is not None
+
+
+def identifiers(text: str) -> list[str]:
+    """The identifiers in `text`, each once, in order."""
+    return list(filter(is_identifier, dict.fromkeys(WORD.findall(text))))
+
+
+def words(text: str) -> list[str]:
+    """The words of `text` in lower case, each once, in order."""
+    return list(dict.fromkeys(_PROSE_WORD.findall(text.lower())))
+
+
+def line_spans(text: str, start: int = 0, end: int | None = None) -> list[Span]:
+    """Each line that is not blank. A long one, such as a JSON document or a paragraph, comes in pieces."""
+    end = len(text) if end is None else min(end, len(text))
+    if end - start > 2 * SCANNED:
+        return line_spans(text, start, start + SCANNED) + line_spans(text, end - SCANNED, end)
+    spans: list[Span] = []
+    for line in text[start:end].split("\n"):
+        if len(line) > LONGEST_LINE or "\\n" in line[:80] and line.count("\\n") > 2:
+            spans += _pieces(text, start, start + len(line))
+        elif line and not line.isspace():
+            spans.append((start, start + len(line)))
+        start += len(line) + 1
+    return spans
+
+
+def _pieces(text: str, start: int, end: int) -> list[Span]:
+    pieces = []
+    while start < end:
+        stop = limit = min(end, start + LONGEST_LINE)
+        if (found := text.find("\\n", start + 1, limit)) >= 0:
+            stop = found + 2
+        elif limit < end:
+            cuts = (at + len(sign) for sign in _BREAKS if (at := text.rfind(sign, start + 40, limit)) >= 0)
+            stop = next(cuts, limit)
+        pieces.append((start, stop))
+        start = stop
+    return pieces
+
+
+def line_at(text: str, offset: int) -> Span:
+    """The line around `offset`, or of a long line the stretch around it."""
+    low, high = max(0, offset - LONGEST_LINE // 2), min(len(text), offset + LONGEST_LINE)
+    start, end = text.rfind("\n", low, offset) + 1, text.find("\n", offset, high)
+    return start or low, end if end >= 0 else high
+
+
+def merged(text: str, spans: Iterable[Span]) -> tuple[Span, ...]:
+    """The spans in order, joined where only blank space lies between them."""
+    joined: list[Span] = []
+    for start, end in sorted(spans):
+        if joined and (start <= (last := joined[-1][1]) + 1 and not text[last:start].strip()):
+            joined[-1] = (joined[-1][0], max(last, end))
+        elif joined and start - last < 40 and text[last:start].isspace():
+            joined[-1] = (joined[-1][0], end)
+        elif start < end:
+            joined.append((start, end))
+    return tuple(joined)
+
+
+def claim(text: str) -> str:
+    """The line that best says how a call went: a closing error, or else its first words."""
+    last = [line for line in map(str.strip, text[-400:].split("\n")[-4:]) if ALARM.search(line)]
+    first = (line for line in map(str.strip, text[:1000].split("\n")) if not _MARKUP.fullmatch(line))
+    return last[-1] if last else next(first, "")

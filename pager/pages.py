@@ -1,0 +1,187 @@
+"""The records that everything else is built on."""
+
+import json
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import Literal
+
+import attrs
+
+from pager.data import Json, leaves
+
+Role = Literal["system", "user", "assistant", "tool"]
+Fidelity = Literal["exact", "gist"]
+Span = tuple[int, int]
+"""The characters `text[start:end]` of a page."""
+
+MESSAGE_TOKENS = 4
+CALL_TOKENS = 8
+
+PAGE_ID = re.compile(r"p(\d{1,12})([a-z]*)")
+_ID_LETTERS, _KEY_LETTERS = 3, 16
+_HEX_AS_LETTERS = str.maketrans("0123456789abcdef", "bcdfghkmnprstvwz")
+_INLINE_VALUE = 16
+
+
+def page_key(position: int, digest: str) -> str:
+    """A page's unique name in its session. Its start is the id that models and people see."""
+    return f"p{position}{digest[:_KEY_LETTERS].translate(_HEX_AS_LETTERS)}"
+
+
+def short_id(key: str) -> str:
+    return key[: _ID_LETTERS - _KEY_LETTERS]
+
+
+def position_of(key: str) -> int:
+    return int(key[1:-_KEY_LETTERS])
+
+
+@attrs.frozen
+class Call:
+    """A tool call, in any format. `arguments` is the JSON text that the model wrote."""
+
+    id: str
+    name: str
+    arguments: str
+    kind: str = "function"
+    detached: bool = False
+    """Whether its result may come in a later turn, or never."""
+
+    @cached_property
+    def parsed(self) -> Json:
+        """The arguments. Anything but a JSON object comes back under the key "input"."""
+        try:
+            value = json.loads(self.arguments or "{}")
+        except (ValueError, RecursionError):
+            value = None
+        return value if isinstance(value, dict) else {"input": self.arguments}
+
+    @cached_property
+    def values(self) -> list[tuple[str, str]]:
+        """Each argument's name and text."""
+        return leaves(self.parsed)
+
+    @cached_property
+    def signature(self) -> tuple[str, ...]:
+        """Equal for two calls that ask the same thing."""
+        return (self.name, *(f"{name}={value}" for name, value in sorted(self.values, key=lambda leaf: leaf[0])))
+
+    @property
+    def text(self) -> str:
+        """The call without JSON escapes, so that code in it reads as code."""
+        lines = (f"{name}:{' ' if len(value) < _INLINE_VALUE else chr(10)}{value}" for name, value in self.values)
+        return "\n".join([self.name, *lines])
+
+
+@attrs.frozen(kw_only=True)
+class Part:
+    """A format's account of one message, or of one tool result among several in a message."""
+
+    role: Role
+    raw: Json
+    """As the caller gave it."""
+    wire: Json | None
+    """As the provider accepts it; None if nothing is left to send."""
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    answers: str | None = None
+    """The id of the call that this is the result of."""
+    opaque: str = ""
+    """Content that costs tokens but is not prose: server tools, unknown blocks."""
+    media_tokens: int = 0
+    reasoning_tokens: int = 0
+    continues: bool = False
+    """Whether it belongs with the part before it, if that one is from the same side."""
+    fixed: bool = False
+    """The provider needs it in every request."""
+    rigid: bool = False
+    """Its content cannot be replaced by text."""
+    running: bool = False
+    """More results for the same call may follow."""
+
+
+@attrs.define
+class Meter:
+    """What a page's size and age are measured with."""
+
+    count: Callable[[str], int]
+    turn: int = 0
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Page:
+    """One thing that the agent has seen: a message, or a tool result."""
+
+    key: str
+    position: int
+    """Its place in the history, from 1. The system prompt is 0."""
+    turn: int
+    """How many replies the model had begun by then."""
+    role: Role
+    """"tool" for all tool output, also where a harness sends it as a user message."""
+    source: Call | None = None
+    """The call that produced it."""
+    opening: bool = False
+    """Whether it came before the model's first real reply."""
+    after_calls: bool = False
+    """Whether the history holds a tool call up to here."""
+    digest: str = attrs.field(repr=False)
+    """A hash of the content alone."""
+    part: Part = attrs.field(repr=False)
+    meter: Meter = attrs.field(repr=False)
+
+    @property
+    def id(self) -> str:
+        return short_id(self.key)
+
+    @property
+    def age(self) -> int:
+        """Turns since it was seen."""
+        return max(0, self.meter.turn - self.turn)
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        return self.part.calls
+
+    @property
+    def tool(self) -> str | None:
+        """The name of the tool that produced it."""
+        return self.source.name if self.source else None
+
+    @cached_property
+    def text(self) -> str:
+        """Its content, then its calls."""
+        return "\n".join(filter(None, [self.part.text, *(call.text for call in self.calls)]))
+
+    @cached_property
+    def text_tokens(self) -> int:
+        """What it says, without the provider's framing."""
+        count, part = self.meter.count, self.part
+        texts = [part.text, part.opaque, *(text for call in part.calls for text in (call.name, call.arguments))]
+        return sum(map(count, filter(None, texts))) + part.media_tokens + part.reasoning_tokens
+
+    @cached_property
+    def tokens(self) -> int:
+        """What it costs to send whole. The sum is the same however a format splits a reply."""
+        framed = self.part.text or not self.calls
+        return self.text_tokens + (MESSAGE_TOKENS if framed else 0) + CALL_TOKENS * len(self.calls)
+
+
+@attrs.frozen(kw_only=True)
+class Label:
+    """The caller's word on a page or on a tool's results. It outranks the policy's."""
+
+    fidelity: Fidelity | None = None
+    salience: float | None = None
+    pin: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class Hit:
+    """A page that a search found. `text` is all of it, and `span` the part that matched best."""
+
+    id: str
+    text: str
+    span: Span
+    score: float

@@ -1,0 +1,56 @@
+"""Bringing paged-out text back before the model has to ask for it."""
+
+from collections.abc import Sequence
+
+from pager.classify import BULK_CHARACTERS, is_question
+from pager.frame import Frame
+from pager.lines import LONGEST_LINE, line_spans, words
+from pager.pages import Page, Span
+from pager.slots import Quote, Slot
+from pager.step import Step
+
+AGENT_SHARE = 0.03
+QUESTION_SHARE = 0.2
+"""Of the budget. A user's question gets more, since a chat has no other way to reach the past."""
+_HITS = 16
+
+
+def question_in(new: Sequence[Page]) -> Page | None:
+    return new[-1] if new and new[-1].role == "user" and is_question(new[-1].text) else None
+
+
+def prefetch(frame: Frame, slots: Sequence[Slot], new: Sequence[Page], free: int, stale: frozenset[str]) -> Slot | None:
+    """The note to append for the new pages. Only a question may ask for more than the `free` tokens."""
+    question = question_in(new)
+    step = frame.step(slots, new, lambda: _search(frame, step, question) if question else {})
+    heading = frame.renderer.prefetch(frame.transcript, ()).tokens + frame.renderer.fenced("")[1]
+    room = int(frame.budget * (QUESTION_SHARE if question else AGENT_SHARE))
+    room = (room if question else min(room, free)) - heading
+    quotes = []
+    for page, spans in frame.advisor.prefetch(frame.transcript, step, room) if room > 20 else ():
+        spans = tuple(span for span in spans if not step.shows(page.text[span[0] : span[1]]))
+        if spans and page.key not in stale and page.position not in step.outdated.replaced:
+            quote = Quote(page.position, spans, outdated=page in step.outdated)
+            if (cost := frame.renderer.quote(page, quote)[1]) <= room:
+                quotes.append(quote)
+                room -= cost
+    return frame.renderer.prefetch(frame.transcript, quotes) if quotes else None
+
+
+def _search(frame: Frame, step: Step, question: Page) -> dict[str, Span]:
+    query = question.text[:BULK_CHARACTERS]
+    hits = frame.search(query, _HITS if not question.after_calls else 3, step.whole)
+    return {page.id: best_passage(page.text, match.start, match.end, query) for page, match in hits}
+
+
+def best_passage(text: str, start: int, end: int, query: str) -> Span:
+    """All of a short text; of a long one, the line between `start` and `end` with most of the query, and the next."""
+    if len(text) <= 3 * LONGEST_LINE:
+        return 0, len(text)
+    lines = line_spans(text, start, end) or [(start, min(end, len(text)))]
+    lowered = [text[start:end].lower() for start, end in lines]
+    wanted = dict.fromkeys([*words(query), *query.lower().split()])
+    weights = {word: 1 / count for word in wanted if (count := sum(word in line for line in lowered))}
+    scores = [sum(weight for word, weight in weights.items() if word in line) for line in lowered]
+    best = scores.index(max(scores))
+    return lines[best][0], lines[min(best + 1, len(lines) - 1)][1]

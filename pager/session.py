@@ -1,0 +1,124 @@
+"""A session's journaled state, apart from its pages and windows."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal
+from urllib.parse import quote
+
+import attrs
+
+from pager.backends import Match, Record, Store, StoredPage
+from pager.backends.embedding import Embed
+from pager.data import Json, digest
+from pager.events import Event
+from pager.pages import Label, Page
+
+
+def session_scope(name: str) -> str:
+    """The name that a session goes by in the store: plain ASCII, whatever the caller's name holds."""
+    return "session/" + quote(name, safe="", errors="surrogatepass")
+
+
+def facts_scope(*, session: str | None = None, namespace: str | None = None) -> str:
+    """Where a shared namespace's facts are logged, or else a session's private ones."""
+    kind, name = ("namespace/", namespace) if namespace is not None else ("session-facts/", session or "")
+    return kind + quote(name, safe="", errors="surrogatepass")
+
+
+@attrs.frozen
+class Fold:
+    """A finished subtask: the pages from `first` to the one whose key is `last`."""
+
+    name: str
+    status: Literal["done", "failed", "unfinished"]
+    outcome: str
+    first: int
+    last: str
+
+
+class Session:
+    """Settings are a log that every worker replays, so that all of them send the same windows."""
+
+    def __init__(
+        self,
+        store: Store,
+        name: str,
+        clock: Callable[[], float],
+        on_event: Callable[[Event], None],
+        embed: Embed | None = None,
+    ) -> None:
+        self.store, self.name, self.clock = store, name, clock
+        self.scope, self.embed = session_scope(name), embed
+        self.pins: dict[str, str] = {}
+        self.labels: dict[str, Label] = {}
+        """By "tool:" and a name, a page's key, or the digest of a message."""
+        self.folds: list[Fold] = []
+        self.scales: dict[str, float] = {}
+        self.detours: set[str] = set()
+        self._on_event = on_event
+        self._seen = 0
+
+    def sync(self) -> None:
+        """Take in the settings that any worker has changed since the last call."""
+        for self._seen, record in self.store.journal.read(self.scope, "setting", self._seen):  # noqa: B020
+            match json.loads(record.data):
+                case ["pin", id, text]:
+                    self.pins[id] = text
+                case ["unpin", id]:
+                    self.pins.pop(id, None)
+                case ["label", target, fields]:
+                    self.labels[target] = Label(**fields)
+                case ["fold", fields]:
+                    self.folds.append(Fold(**fields))
+                case ["scale", model, scale]:
+                    self.scales[model] = scale
+                case ["detour", key]:
+                    self.detours.add(key)
+
+    def change(
+        self,
+        *setting: Any,
+        pages: Sequence[StoredPage] = (),
+        records: Sequence[Record] = (),
+        events: Sequence[Event] = (),
+    ) -> None:
+        self.write(pages, [*records, self.record("setting", setting)], events)
+        self.sync()
+
+    def label(self, page: Page) -> Label | None:
+        labels = self.labels
+        return labels.get(page.key) or labels.get(page.digest) or labels.get(f"tool:{page.tool}") if labels else None
+
+    def search(self, query: str, limit: int) -> list[Match]:
+        return self.store.search(self.scope, query, limit, self.embed)
+
+    def record(self, kind: str, data: Any, key: str = "") -> Record:
+        return self.store.record(self.scope, kind, data, key)
+
+    def blob(self, value: Any) -> Record:
+        """A record whose id comes from its content, so that it is stored once."""
+        return self.record("blob", value)._replace(id=digest([self.scope, value]))
+
+    def get(self, id: str | None) -> Any:
+        """The data of a record; None if there is none."""
+        record = self.store.journal.get(id) if id else None
+        return json.loads(record.data) if record else None
+
+    def lookup(self, kind: str, key: str) -> Any:
+        """The data of the newest record under `key`; None if there is none."""
+        return self.get(self.store.journal.newest(self.scope, kind, [key]))
+
+    def write(
+        self, pages: Sequence[StoredPage] = (), records: Sequence[Record] = (), events: Sequence[Event] = ()
+    ) -> None:
+        """Journal all of these, or none."""
+        now = self.clock()
+        trace = [self.record("events", {"time": now, "events": [event.as_row() for event in events]})] if events else []
+        self.store.journal.write(pages, [*records, *trace])
+        for event in events:
+            self._on_event(event if event.time else Event.from_row(event.as_row(), now))
+
+    def events(self) -> Iterator[Event]:
+        for _, record in self.store.journal.read(self.scope, "events"):
+            batch: Json = json.loads(record.data)
+            yield from (Event.from_row(row, batch["time"]) for row in batch["events"])

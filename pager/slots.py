@@ -1,0 +1,67 @@
+"""What a window is made of."""
+
+from typing import Any, Literal
+
+import attrs
+
+from pager.pages import Span
+from pager.session import Fold
+
+Kind = Literal["raw", "cut", "digest", "prefetch", "answered", "pin", "fact", "notice"]
+
+
+@attrs.frozen(cache_hash=True)
+class Quote:
+    """A page's pointer, with the spans shown under it, or its summary, or neither."""
+
+    position: int
+    spans: tuple[Span, ...] = ()
+    summary: str = ""
+    outdated: bool = False
+
+
+@attrs.frozen
+class Slot:
+    """One entry in a window: a page, whole (raw) or in part (cut), or a note of the pager's."""
+
+    kind: Kind
+    position: int = 0
+    """Of the page; for a digest, of the last page that it covers."""
+    tokens: int = attrs.field(default=0, eq=False)
+    text: str = ""
+    """What the model reads, unless the slot is raw."""
+    quotes: tuple[Quote, ...] = attrs.field(default=(), eq=False)
+    folds: tuple[Fold, ...] = attrs.field(default=(), eq=False)
+    ref: str = ""
+    """The id of a pin or a fact."""
+    why: str = attrs.field(default="", eq=False)
+    """What a sweep kept it for."""
+    bare: bool = attrs.field(default=False, eq=False)
+    """Whether its reasoning has been stripped."""
+
+    @property
+    def is_page(self) -> bool:
+        return self.kind in ("raw", "cut")
+
+    def as_row(self) -> Any:
+        """Its stored form: references to pages, never their text."""
+        if self.kind == "raw" and not self.bare and not self.why:
+            return self.position
+        row = {
+            "position": self.position,
+            "quotes": [[quote.position, quote.spans, quote.summary, quote.outdated] for quote in self.quotes],
+            "folds": [attrs.asdict(fold) for fold in self.folds],
+            "text": self.text if self.kind in ("pin", "fact", "notice") else "",
+            "ref": self.ref,
+            "why": self.why,
+            "bare": self.bare,
+        }
+        return {"kind": self.kind} | {name: value for name, value in row.items() if value}
+
+    @classmethod
+    def from_row(cls, row: Any) -> "Slot":
+        """A slot that has yet to be rendered."""
+        if isinstance(row, int):
+            return cls("raw", row)
+        quotes = (Quote(at, tuple(map(tuple, spans)), *rest) for at, spans, *rest in row.get("quotes", ()))
+        return cls(**row | {"quotes": tuple(quotes), "folds": tuple(Fold(**fold) for fold in row.get("folds", ()))})

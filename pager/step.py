@@ -1,0 +1,145 @@
+"""What a policy is told about the moment at which it chooses."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from pager.lines import SCANNED
+from pager.outdated import Files, Outdated, find_outdated
+from pager.pages import PAGE_ID, Fidelity, Page, Span
+from pager.slots import Slot
+from pager.transcript import Transcript, is_recall
+
+if TYPE_CHECKING:
+    from pager.usage import LineIndex, Lines
+
+WARM_PAGES = 600
+WARM_CHARACTERS_PER_TOKEN = 60
+"""Pages stay warm while they are within this many characters of the end, for each token of the budget."""
+
+
+class Memo:
+    """What has been worked out about pages, kept from step to step. Losing it changes no decision."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, Files] = {}
+        self.commitments: dict[str, tuple[Span, ...]] = {}
+        self.results: dict[int, str] = {}
+        """By the hash of a call and its result, the key of the last such page."""
+        self._fidelities: dict[str, Fidelity] = {}
+
+    def fidelity(self, page: Page, classify: Callable[[Page], Fidelity]) -> Fidelity:
+        return self._fidelities.get(page.key) or self._fidelities.setdefault(page.key, classify(page))
+
+    def trim(self) -> None:
+        for known in (self.files, self.commitments, self.results, self._fidelities):
+            if len(known) > 8 * WARM_PAGES:
+                known.clear()
+
+    @cached_property
+    def index(self) -> "LineIndex":
+        from pager.usage import LineIndex  # numpy loads only once a policy wants it
+
+        return LineIndex()
+
+
+class Step:
+    """Everything here follows from the history and the last window, and is worked out on first use."""
+
+    def __init__(
+        self,
+        transcript: Transcript,
+        length: int,
+        slots: Sequence[Slot],
+        budget: int,
+        memo: Memo,
+        new: Sequence[Page] = (),
+        search: Callable[[], Mapping[str, Span]] = dict,
+    ) -> None:
+        self._transcript, self._length, self._slots, self._memo, self._search = transcript, length, slots, memo, search
+        self.budget = budget
+        self.turn = transcript[length].turn if length else 0
+        """How many replies the model has begun."""
+        self.new = new
+        """The pages that have come since the last window."""
+        self.whole = frozenset(slot.position for slot in slots if slot.kind == "raw")
+        """Positions of the pages that the window shows whole."""
+
+    @cached_property
+    def pages(self) -> list[Page]:
+        """The warm pages, oldest first: the recent past, and older ones that the window still shows or quotes."""
+        recent = self._transcript.pages(range(self._length, max(0, self._length - WARM_PAGES), -1))
+        sizes = itertools.accumulate(min(len(page.text), 2 * SCANNED) for page in recent)
+        reach = max(8, sum(size <= WARM_CHARACTERS_PER_TOKEN * self.budget for size in sizes))
+        quoted = {quote.position for slot in self._slots for quote in slot.quotes}
+        # A first window may hold a whole long history; only its user's words are worth a look.
+        shown = (slot.position for slot in self._slots if slot.why)
+        older = sorted(position for position in quoted.union(shown) if 0 < position <= self._length - reach)
+        return self._transcript.pages(older) + recent[:reach][::-1]
+
+    @cached_property
+    def lines(self) -> "Lines":
+        """The lines of `pages`, and the identifiers in them."""
+        return self._memo.index.lines(self.pages)
+
+    @cached_property
+    def outdated(self) -> Outdated:
+        """`page in step.outdated` if its call was made again, or the file that it read has been written."""
+        return find_outdated(self.pages, self._memo.files)
+
+    @cached_property
+    def found(self) -> Mapping[str, Span]:
+        """What a search for the user's new question found among the paged-out pages: spans by id, best first."""
+        return self._search()
+
+    @cached_property
+    def _shown(self) -> str:
+        fresh = self.new[0].position if self.new else self._length + 1
+        old = (slot for slot in self._slots if slot.position < fresh)
+        return "\n".join([slot.text or self._transcript[slot.position].text for slot in old])
+
+    def shows(self, text: str) -> bool:
+        """Whether the window held `text` before the new pages came."""
+        return text in self._shown
+
+    @cached_property
+    def _asked(self) -> Counter[object]:
+        return Counter(self._subject(page) for page in self.pages if page.source)
+
+    def _subject(self, page: Page) -> object:
+        assert page.source
+        recalled = PAGE_ID.match(page.text, 1) if is_recall(page) else None
+        position = recalled and self._transcript.resolve(recalled[0], self._length)
+        original = self._transcript[position] if position else page
+        return (original.source.signature, original.text) if original.source else position
+
+    def faults(self, page: Page) -> int:
+        """How many times the model has asked again for what this result holds, by recall or by a repeated call."""
+        return max(self._asked[self._subject(page)] - 1, is_recall(page)) if page.source else 0
+
+    @cached_property
+    def _last_results(self) -> dict[str | None, int]:
+        return {page.tool: page.position for page in self.pages if page.source and not is_recall(page)}
+
+    def is_latest(self, page: Page) -> bool:
+        """Whether this is the newest result of its tool."""
+        return self._last_results.get(page.tool) == page.position
+
+    def idle(self, page: Page) -> int:
+        """Turns since the page was seen, or since an action last used an identifier or a line from it."""
+        return self.turn - self._last_used.get(page.position, page.turn)
+
+    @cached_property
+    def _last_used(self) -> dict[int, int]:
+        import numpy as np
+
+        from pager.usage import ACTION
+
+        lines, turns = self.lines, np.array([page.turn for page in self.pages])
+        acted = (lines.place[lines.use_line] == ACTION) & (lines.use_term > 0)
+        used = np.zeros(lines.terms, np.intp)
+        np.maximum.at(used, lines.use_term[acted], turns[lines.page[lines.use_line[acted]]])
+        np.maximum.at(turns, lines.page[lines.use_line], used[lines.use_term])
+        return {page.position: turn for page, turn in zip(self.pages, turns.tolist(), strict=True)}

@@ -1,0 +1,106 @@
+"""Summaries by the caller's own function, made in the background and used from the next sweep on."""
+
+import inspect
+import queue
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pager.errors import StoreError
+from pager.events import Event
+from pager.frame import Frame
+from pager.pages import Page
+from pager.session import Session
+from pager.slots import Slot
+from pager.step import WARM_PAGES
+from pager.transcript import is_recall
+
+Summarize = Callable[[str], Any]
+
+SMALLEST = 150
+PIECE_TOKENS = 1500
+MOST_PIECES = 16
+WORKERS = 3
+
+
+class Summaries:
+    """Fitting never waits for the function, and does without it whenever it fails."""
+
+    def __init__(self, summarize: Summarize, session: Session) -> None:
+        self._summarize, self._session = summarize, session
+        self._jobs: queue.SimpleQueue[Page] = queue.SimpleQueue()
+        self._pending: dict[str, bool] = {}
+        """By key, whether the delay has been reported."""
+        self._lock = threading.Lock()
+        self._workers = 0
+        self._closed = False
+
+    def get(self, page: Page) -> str | None:
+        summary: str | None = self._session.lookup("summary", page.key) if page.tokens >= SMALLEST else None
+        return summary
+
+    def request(self, frame: Frame, before: Sequence[Slot], after: Sequence[Slot]) -> list[Event]:
+        """Start on the gist pages that a sweep has just paged out or cut."""
+        with self._lock:
+            late = [key for key, reported in self._pending.items() if not reported]
+            self._pending.update(dict.fromkeys(late, True))
+        whole = {slot.position for slot in after if slot.kind == "raw"}
+        left = frame.transcript.pages(s.position for s in before if s.kind == "raw" and s.position not in whole)
+        for page in [page for page in left if page.tokens >= SMALLEST and not is_recall(page)][-WARM_PAGES:]:
+            if page.key not in self._pending and frame.advisor.fidelity(page) == "gist" and self.get(page) is None:
+                self._start(page)
+        return [frame.event("unsummarised", f"{len(late)} summaries are not ready; excerpts stand in")] if late else []
+
+    def _start(self, page: Page) -> None:
+        with self._lock:
+            self._pending[page.key] = False
+            self._jobs.put(page)
+            if self._workers < WORKERS:
+                self._workers += 1
+                # Not an executor: one that hangs must not keep the process alive.
+                threading.Thread(target=self._work, name="pager-summary", daemon=True).start()
+
+    def _work(self) -> None:
+        while True:
+            with self._lock:
+                if self._closed or self._jobs.empty():
+                    self._workers -= 1
+                    return
+                page = self._jobs.get()
+            summary, problem = self._attempt(page)
+            event = Event("unsummarised" if problem else "summarised", problem or "ready", turn=page.turn, page=page.id)
+            try:
+                self._session.write(records=[self._session.record("summary", summary, page.key)], events=[event])
+            except StoreError:
+                if not self._closed:
+                    raise
+            finally:
+                with self._lock:
+                    self._pending.pop(page.key, None)
+
+    def _attempt(self, page: Page) -> tuple[str, str]:
+        """The summary, or else why there is none."""
+        pieces = -(-page.text_tokens // PIECE_TOKENS)
+        if pieces > MOST_PIECES:
+            return "", "the page is too large to summarise"
+        size = -(-len(page.text) // pieces) or 1
+        try:
+            parts = [self._call(page.text[start : start + size]) for start in range(0, len(page.text), size)]
+        except Exception as error:
+            return "", f"the summariser raised {type(error).__name__}"
+        if not parts or not all(isinstance(part, str) and part.strip() for part in parts):
+            return "", "the summariser returned no text"
+        summary = "\n".join(part.strip() for part in parts)
+        return (summary, "") if len(summary) < 0.9 * len(page.text) else ("", "the summary is no shorter than the page")
+
+    def _call(self, text: str) -> Any:
+        import asyncio
+
+        result = self._summarize(text)
+        return asyncio.run(result) if inspect.iscoroutine(result) else result
+
+    def close(self) -> list[Event]:
+        with self._lock:
+            self._closed = True
+            unfinished = len(self._pending)
+        return [Event("unsummarised", f"{unfinished} summaries were not ready at close")] if unfinished else []

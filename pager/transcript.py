@@ -1,0 +1,247 @@
+"""One conversation as a sequence of pages."""
+
+import copy
+import hashlib
+import json
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import attrs
+
+from pager import formats
+from pager.backends import StoredPage
+from pager.classify import answered_command
+from pager.data import Json, digest, dump, plain
+from pager.errors import InputError, StoreError
+from pager.formats import Format
+from pager.formats.base import canonical, marks_in
+from pager.pages import PAGE_ID, Call, Meter, Page, Part, Role, page_key, position_of, short_id
+from pager.session import Session
+
+Observations = bool | Callable[[Json], bool] | None
+RECALL_NAMES = ("recall", "recall_page")
+_CONTEXT = ("turn", "role", "opening", "after_calls")
+
+
+def as_message(value: Any) -> Json:
+    message = plain(value)
+    if not isinstance(message, dict):
+        raise InputError(f"a message must be a dict or an SDK object, not {type(value).__name__}")
+    return message
+
+
+def split(message: Json, format: Format | None = None) -> list[Part]:
+    return (format or formats.from_messages([message]) or formats.CHAT).split(message)
+
+
+def fingerprint(part: Part) -> str:
+    """Recognises a reply however the caller copied it into the history."""
+    return digest([call.id for call in part.calls] or part.text.strip() or str(part.raw.get("id")))
+
+
+def is_recall(page: Page) -> bool:
+    """Whether a page only repeats others, as the result of a recall does."""
+    return page.tool in RECALL_NAMES and page.text.startswith("[")
+
+
+def load_page(key: str, data: bytes, meter: Meter) -> Page:
+    stored = json.loads(data)
+    part = formats.named(stored["format"]).split(stored["raw"])[0]
+    return Page(
+        key=key,
+        position=position_of(key),
+        source=Call(*stored["source"]) if stored["source"] else None,
+        digest=digest(canonical(part.raw)),
+        part=attrs.evolve(part, continues=stored["continues"]),
+        meter=meter,
+        **{name: stored[name] for name in _CONTEXT},
+    )
+
+
+@attrs.define(eq=False)
+class Transcript:
+    """It only grows, so a window can go on reading the part that it was made from. Lists are indexed by position."""
+
+    session: Session
+    meter: Meter
+    observations: Observations = None
+    format: Format | None = None
+    """None while every message would suit any format."""
+    keys: list[str] = attrs.Factory(lambda: [""])
+    chain: list[str] = attrs.Factory(lambda: ["start"])
+    """A hash of all the pages up to each position."""
+    marks: list[tuple[int, Json]] = attrs.Factory(list)
+    """The caller's cache marks, by position."""
+    seen: list[Any] = attrs.Factory(list)
+    """A snapshot of the caller's messages, and in `ends` the number of pages after each."""
+    ends: list[int] = attrs.Factory(list)
+    _pages: list[Page | None] = attrs.Factory(lambda: [None])
+    _loaded: set[int] = attrs.Factory(set)
+
+    def __len__(self) -> int:
+        return len(self.keys) - 1
+
+    def __getitem__(self, position: int) -> Page:
+        return self._pages[position] or self.pages([position])[0]
+
+    def pages(self, positions: Iterable[int]) -> list[Page]:
+        """The pages at these positions, read from the store in one go if need be."""
+        positions = list(positions)
+        if absent := [self.keys[position] for position in positions if self._pages[position] is None]:
+            found = self.session.store.pages(self.session.scope, absent)
+            for key in absent:
+                if key not in found:
+                    raise StoreError(f"page {short_id(key)} is missing from session {self.session.name!r}")
+                self._pages[position_of(key)] = load_page(key, found[key], self.meter)
+                self._loaded.add(position_of(key))
+        return [page for position in positions if (page := self._pages[position])]
+
+    def unload(self, keep: Iterable[int]) -> None:
+        """Free the memory of the pages that can be read again from the store."""
+        kept = self._loaded.intersection(keep)
+        for position in self._loaded - kept:
+            self._pages[position] = None
+        self._loaded = kept
+
+    def resolve(self, id: str, length: int) -> int | None:
+        """The position of the page with this id, if it is among the first `length`."""
+        found = PAGE_ID.fullmatch(id)
+        position = int(found[1]) if found else 0
+        return position if 0 < position <= length and self.keys[position].startswith(id) else None
+
+    def unit(self, page: Page, length: int) -> list[Page]:
+        """The pages that stay or leave with this one: a reply, and the results of its calls."""
+
+        def belongs(position: int) -> bool:
+            return 0 < position <= length and self[position].turn == page.turn and _in_turn(self[position])
+
+        first = last = page.position
+        while _in_turn(page) and belongs(first - 1):
+            first -= 1
+        while _in_turn(page) and belongs(last + 1):
+            last += 1
+        return [self[position] for position in range(first, last + 1)]
+
+    def fork(self, messages: int) -> "Transcript":
+        """A transcript of the caller's first `messages` messages."""
+        end = 1 + (self.ends[messages - 1] if messages else 0)
+        return attrs.evolve(
+            self,
+            format=formats.from_messages(page.part.raw for page in self._pages[1:end] if page),
+            keys=self.keys[:end],
+            chain=self.chain[:end],
+            marks=[mark for mark in self.marks if mark[0] < end],
+            seen=self.seen[:messages],
+            ends=self.ends[:messages],
+            pages=self._pages[:end],
+        )
+
+    def follow(self, original: Any, format: Format | None) -> None:
+        """Take in the caller's next message, after any rounds with the model that the caller never saw."""
+        message = as_message(original)
+        parts = self.parse(message, format)
+        if self.session.detours and (key := self.chain[-1] + fingerprint(parts[0])) in self.session.detours:
+            for hidden in self.session.lookup("detour", key):
+                self.append(self.parse(hidden, format))
+        self.append(parts)
+        self.seen.append(message if message == original else copy.deepcopy(original))
+        self.ends.append(len(self))
+
+    def parse(self, message: Json, format: Format | None) -> list[Part]:
+        known = format or self.format or formats.from_messages([message])
+        if not format and known and not known.owns(message) and (other := formats.from_messages([message])):
+            raise InputError(f"it is in the {other.name} format, but earlier messages are in the {known.name} format")
+        parts = (known or formats.CHAT).split(message)
+        self.format = known
+        return parts
+
+    def append(self, parts: list[Part]) -> list[Page]:
+        pages = []
+        for part in parts:
+            pages.append(page := self._next_page(part))
+            self.link(page.key, page)
+            self.marks += [(page.position, mark) for mark in marks_in(part.raw)]
+        return pages
+
+    def link(self, key: str, page: Page | None = None) -> None:
+        """Put a page at the end. Given only its key, it is read when it is needed."""
+        self.chain.append(hashlib.sha256((self.chain[-1] + key).encode()).hexdigest()[:24])
+        self.keys.append(key)
+        self._pages.append(page)
+
+    def mark_stored(self, pages: list[Page]) -> None:
+        """Let `unload` free these."""
+        self._loaded.update(page.position for page in pages)
+
+    def truncate(self, length: int) -> None:
+        """Take back pages that could not be stored."""
+        del self.keys[length + 1 :], self.chain[length + 1 :], self._pages[length + 1 :]
+
+    def stored(self, page: Page) -> StoredPage:
+        data = {name: getattr(page, name) for name in _CONTEXT} | {
+            "format": (self.format or formats.CHAT).name,
+            "continues": page.part.continues,
+            "source": page.source and [page.source.id, page.source.name, page.source.arguments],
+            "raw": page.part.raw,
+        }
+        previous = self.keys[page.position - 1] if page.position else ""
+        return StoredPage(
+            self.session.scope, page.key, page.id, previous, dump(data), "" if is_recall(page) else page.text
+        )
+
+    def standalone(self, message: Json) -> Page:
+        """A page outside the sequence, such as a system prompt or a pin."""
+        part = split(message, self.format)[0]
+        content = digest(canonical(message))
+        return Page(
+            key=page_key(0, content), position=0, turn=0, role=part.role, digest=content, part=part, meter=self.meter
+        )
+
+    def _next_page(self, part: Part) -> Page:
+        last = self[len(self)] if len(self) else None
+        turn, opening, after_calls = (last.turn, last.opening, last.after_calls) if last else (0, True, False)
+        role: Role = part.role
+        source = None
+        if role == "assistant":
+            turn += not (last and last.role == "assistant" and part.continues)
+            opening = opening and not (part.calls or part.text.strip())
+            after_calls = after_calls or bool(part.calls)
+        elif role == "tool":
+            source = self._call(part.answers)
+        elif role == "user" and last and self.observations is not False:
+            command = answered_command(last.text, part.text) if last.role == "assistant" else None
+            if self._is_observation(part, last, command):
+                role, source = "tool", command
+        content = digest(canonical(part.raw))
+        identity = f"{content} {turn} {role} {opening} {after_calls} {source and (source.name, source.arguments)}"
+        return Page(
+            key=page_key(len(self) + 1, digest(identity)),
+            position=len(self) + 1,
+            turn=turn,
+            role=role,
+            source=source,
+            opening=opening,
+            after_calls=after_calls,
+            digest=content,
+            part=part,
+            meter=self.meter,
+        )
+
+    def _is_observation(self, part: Part, last: Page, command: Call | None) -> bool:
+        if callable(self.observations):
+            return self.observations(part.raw)
+        return not last.opening if self.observations else command is not None and not last.after_calls
+
+    def _call(self, id: str | None) -> Call | None:
+        """The call with this id in the latest turn. Ids are not unique across turns."""
+        for position in range(len(self), 0, -1):
+            if self[position].turn != self[len(self)].turn:
+                break
+            for call in self[position].calls:
+                if call.id == id:
+                    return call
+        return None
+
+
+def _in_turn(page: Page) -> bool:
+    return page.role in ("assistant", "tool")

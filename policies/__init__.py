@@ -1,0 +1,17 @@
+"""Policies choose what stays in the window. The pager keeps its promises whatever they choose."""
+
+from pager.policies.base import Excerpts, Policy
+from pager.policies.lru import LeastRecentlyUsed
+from pager.policies.masking import ObservationMasking
+from pager.policies.recency import Recency
+from pager.policies.working_set import WorkingSet
+from pager.step import Step
+
+__all__ = ["POLICIES", "Excerpts", "LeastRecentlyUsed", "ObservationMasking", "Policy", "Recency", "Step", "WorkingSet"]
+
+POLICIES: dict[str, type[Policy]] = {
+    "default": WorkingSet,
+    "recency": Recency,
+    "masking": ObservationMasking,
+    "lru": LeastRecentlyUsed,
+}

@@ -1,0 +1,12 @@
+"""Least recently used, as in an operating system."""
+
+from pager.pages import Page
+from pager.policies.base import Policy
+from pager.step import Step
+
+
+class LeastRecentlyUsed(Policy):
+    """A page is used when an action copies an identifier or a line that it holds."""
+
+    def salience(self, page: Page, step: Step) -> float:
+        return -step.idle(page)

@@ -1,0 +1,14 @@
+"""Observation masking, after "The Complexity Trap" (arXiv 2508.21433)."""
+
+import math
+
+from pager.pages import Page
+from pager.policies.base import Policy
+from pager.step import Step
+
+
+class ObservationMasking(Policy):
+    """Keep the agent's own words and actions, and tool output only from the last ten turns."""
+
+    def salience(self, page: Page, step: Step) -> float:
+        return -math.inf if page.role == "tool" and page.age >= 10 else -page.age

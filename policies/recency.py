@@ -1,0 +1,12 @@
+"""A sliding window, moved in batches."""
+
+from pager.pages import Page
+from pager.policies.base import Policy
+from pager.step import Step
+
+
+class Recency(Policy):
+    """Keep the newest pages that fit."""
+
+    def salience(self, page: Page, step: Step) -> float:
+        return page.position
