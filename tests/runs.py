@@ -4,7 +4,20 @@ import json
 import random
 from collections import Counter
 
-WORDS = ["amber", "basin", "cedar", "delta", "ember", "fjord", "grove", "harbor", "inlet", "juniper", "kettle", "lantern", "meadow", "nickel", "orchard"]
+WORDS = [
+    "amber",
+    "basin",
+    "cedar",
+    "delta",
+    "ember",
+    "fjord",
+    "grove",
+    "harbor",
+    "inlet",
+    "juniper",
+    "kettle",
+    "meadow",
+]
 
 
 def count(text):
