@@ -185,3 +185,5 @@ class Hit:
     text: str
     span: Span
     score: float
+    stale: bool = False
+    """Whether the page was marked as no longer true, by `facts.obsolete`."""
