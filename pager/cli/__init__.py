@@ -2,11 +2,13 @@
 
 import argparse
 import importlib
+import io
+import logging
 import os
 import sys
 from collections.abc import Sequence
 
-from pager.cli.terminal import safe
+from pager.cli.terminal import SafeFormatter, one_line
 from pager.errors import PagerError
 
 COMMANDS = {
@@ -32,13 +34,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
             module.configure(command)
             command.set_defaults(run=module.run)
     options = parser.parse_args(arguments)
+    handler = logging.StreamHandler()
+    handler.setFormatter(SafeFormatter())
+    logging.basicConfig(handlers=[handler])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # agents write more than some terminals can encode
     try:
         return options.run(options) or 0
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
         return 0
     except (PagerError, OSError) as error:
-        print("pager:", safe(" ".join(str(error).split())), file=sys.stderr)
+        print("pager:", one_line(error), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

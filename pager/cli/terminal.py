@@ -1,10 +1,24 @@
 """Printing what agents wrote."""
 
-import re
+import logging
+from collections.abc import Sequence
 
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from pager.controls import one_line, safe
+
+__all__ = ["SafeFormatter", "one_line", "safe", "table"]
 
 
-def safe(text: object) -> str:
-    """`text` with control characters written out, so that none can act on the terminal."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
+class SafeFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return safe(super().format(record))
+
+
+def table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
+    """Rows in columns. The first `left` are text, and the rest are figures, which line up on the right."""
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    aligned = [
+        [cell.ljust(widths[at]) if at < left else cell.rjust(widths[at]) for at, cell in enumerate(row)]
+        for row in cells
+    ]
+    return "\n".join("  ".join(row).rstrip() for row in aligned)

@@ -1,0 +1,168 @@
+"""`pager replay`: what the pager would have done to recorded runs."""
+
+import argparse
+import json
+import pkgutil
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import attrs
+from tqdm import tqdm
+
+from pager.cli.terminal import one_line, table
+from pager.data import Json
+from pager.errors import BudgetError, InputError
+from pager.policies import POLICIES, Policy
+from pager.replay import Recording, Result, Run, Tally, paged, read_runs, suggest_budget
+from pager.replay.measure import TOLERATED_FAULTS
+
+if TYPE_CHECKING:
+    from pager.report import Report
+
+BUDGETS = [8000, 16000, 32000]
+_COLUMNS = ["calls", "tokens sent", "full history", "sent", "cost", "sweeps", "faults", "of calls"]
+
+
+@attrs.frozen
+class Row:
+    run: Run
+    policy: str
+    budget: int
+    result: Result | None = None
+    refusal: str = ""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="a log, a request body, or a folder of them")
+    parser.add_argument(
+        "--budget", nargs="+", action="extend", metavar="N", help="tokens, such as 16000 or 16k (default: 8k 16k 32k)"
+    )
+    parser.add_argument("--policy", nargs="+", action="extend", help=f"{', '.join(POLICIES)}, or module:Class")
+    parser.add_argument("--json", action="store_true", help="print the figures and each fault as JSON")
+    parser.add_argument("--report", metavar="HTML", help="also write a report to this file")
+
+
+def run(options: argparse.Namespace) -> None:
+    budgets = sorted(set(map(_budget, options.budget or ()))) or BUDGETS
+    policies = {name: _policy(name) for name in options.policy or ["default"]}
+    report = None
+    if options.report:
+        from pager.report import Report
+
+        report = Report(options.report)
+    rows = list(_replay(read_runs(options.files), policies, budgets, report))
+    if not any(row.result for row in rows):
+        raise BudgetError(f"{rows[0].run.place}: {rows[0].refusal}")
+    totals = {(name, budget): Tally() for name in policies for budget in budgets}
+    for row in rows:
+        totals[row.policy, row.budget] += row.result.tally if row.result else Tally()
+    # A budget that some run cannot use at all has its figures from other runs, and is no candidate.
+    first, most = next(iter(policies)), max(tally.runs for tally in totals.values())
+    curve = {budget: totals[first, budget] for budget in budgets if totals[first, budget].runs == most}
+    suggested = suggest_budget(curve) if curve and len(budgets) > 1 else None
+    if options.json:
+        print(json.dumps(_as_json(rows, totals, suggested), indent=2))
+    else:
+        _print(rows, totals)
+        if suggested:
+            print(_advice(suggested, curve[suggested]))
+    if report:
+        report.write()
+        print(f"Wrote {one_line(options.report)}", file=sys.stderr)
+
+
+def _budget(text: str) -> int:
+    digits = text.lower().removesuffix("k")
+    if not digits.isdecimal() or len(digits) > 12 or not int(digits):
+        raise InputError(f"--budget must be a whole number of tokens above 0, such as 16000 or 16k, not {text!r}")
+    return int(digits) * (1000 if digits != text.lower() else 1)
+
+
+def _policy(name: str) -> Policy:
+    if name in POLICIES:
+        return POLICIES[name]()
+    if ":" not in name:
+        raise InputError(f"--policy must be one of {', '.join(POLICIES)}, or module:Class, not {name!r}")
+    sys.path.insert(0, "")  # as `python -m` does, so that a module in the current folder is found
+    try:
+        found = pkgutil.resolve_name(name.replace(".py:", ":"))
+        policy = found() if isinstance(found, type) and issubclass(found, Policy) else found
+    except Exception as error:
+        raise InputError(f"--policy {name}: {type(error).__name__}: {error}") from error
+    if not isinstance(policy, Policy):
+        raise InputError(f"--policy {name} is not a subclass of pager.policies.Policy")
+    return policy
+
+
+def _replay(runs: list[Run], policies: dict[str, Policy], budgets: list[int], report: "Report | None") -> Iterator[Row]:
+    settings = [(name, budget) for name in policies for budget in budgets]
+    work = len(settings) * sum(len(run.messages) for run in runs)
+    shape = "{percentage:3.0f}% {bar:20} {desc} [{elapsed}, {remaining} left]"
+    # A log gets a line now and then, not an animation.
+    interval = 0.2 if sys.stderr.isatty() else 10
+    with tqdm(total=work, bar_format=shape, delay=max(1, interval), mininterval=interval, leave=False) as bar:
+        for number, run in enumerate(runs, 1):
+            bar.set_description_str(f"run {number} of {len(runs)}", refresh=False)
+            recording = Recording(run)
+            share = len(run.messages) // len(recording.calls)
+            for name, budget in settings:
+                done = bar.n + len(run.messages)
+                try:
+                    with paged(recording, budget, policies[name]) as (pager, fit):
+                        result = recording.replay(fit, lambda: bar.update(share))  # noqa: B023
+                        if report:
+                            report.add(pager, f"{name}, {budget:,}", group=run.id, misses=result.misses)
+                    yield Row(run, name, budget, result)
+                except BudgetError as error:
+                    yield Row(run, name, budget, refusal=str(error))
+                except InputError as error:
+                    raise InputError(f"{run.place}: {error}") from error
+                bar.update(done - bar.n)
+
+
+def _as_json(rows: list[Row], totals: dict[tuple[str, int], Tally], suggested: int | None) -> Json:
+    return {
+        "version": 1,
+        "runs": [
+            {"id": row.run.id, "source": row.run.source, "policy": row.policy, "budget": row.budget}
+            | (row.result.tally.as_json() | {"trace": row.result.trace()} if row.result else {"error": row.refusal})
+            for row in rows
+        ],
+        "totals": [{"policy": name, "budget": budget} | tally.as_json() for (name, budget), tally in totals.items()],
+        "suggested_budget": suggested,
+    }
+
+
+def _print(rows: list[Row], totals: dict[tuple[str, int], Tally]) -> None:
+    lines = [["run", "policy", "budget", *_COLUMNS]]
+    lines += [[row.run.id, row.policy, f"{row.budget:,}", *_cells(row.result.tally)] for row in rows if row.result]
+    lines.append([""] * len(lines[0]))
+    for (name, budget), tally in totals.items():
+        if tally.runs:
+            lines.append([f"total of {tally.runs} run{'s' * (tally.runs > 1)}", name, f"{budget:,}", *_cells(tally)])
+    print(table(lines, left=2), end="\n\n")
+    for row in rows:
+        if row.refusal:
+            print(one_line(f"Not replayed at {row.budget:,}: {row.run.id}: {row.refusal}"))
+    print("cost: with a prompt cache, where 1.00 is the cost of sending the full history.")
+    print("faults: calls whose recorded action used a name or a line that the window lacked.")
+
+
+def _cells(tally: Tally) -> list[str]:
+    return [
+        *(f"{figure:,}" for figure in (tally.calls, tally.tokens, tally.full_tokens)),
+        f"{tally.tokens / tally.full_tokens:.0%}",
+        f"{tally.bill:.2f}",
+        f"{tally.sweeps:,}",
+        f"{tally.faults:,}",
+        f"{tally.fault_rate:.1%}",
+    ]
+
+
+def _advice(budget: int, tally: Tally) -> str:
+    few = f"faults in at most {TOLERATED_FAULTS:.0%} of calls"
+    if tally.fault_rate > TOLERATED_FAULTS:
+        return f"\nSuggested budget: {budget:,} or more. It has the fewest faults, but none of these has {few}."
+    saving = "" if tally.bill < 1 else " Paging saves nothing on these runs at that budget."
+    return f"\nSuggested budget: {budget:,}, the cheapest of these with {few}.{saving}"

@@ -1,0 +1,190 @@
+"""Replaying one run: what each call would have been sent, what it would have cost, and what it would have lacked."""
+
+import contextlib
+import functools
+import json
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import attrs
+
+from pager import formats
+from pager.core import Pager
+from pager.cost import pieces, price, shared_start
+from pager.data import Json
+from pager.errors import InputError
+from pager.pages import Meter, Page, Part
+from pager.policies import Policy
+from pager.replay.needs import Need, Seen
+from pager.replay.runs import Run
+from pager.tokens import Count, default_count, starting_scale
+from pager.transcript import as_message
+
+Fit = Callable[[list[Json]], Json]
+"""Maps a history to the request that would be sent. It must change neither, then or later."""
+
+TOLERATED_FAULTS = 0.02
+
+
+@attrs.frozen
+class Tally:
+    """Totals over the calls of any number of runs. They add up with `+`."""
+
+    runs: int = 0
+    calls: int = 0
+    tokens: int = 0
+    full_tokens: int = 0
+    """What sending the whole history on each call would have taken."""
+    cost: float = 0.0
+    full_cost: float = 0.0
+    sweeps: int = 0
+    """Calls whose window does not just extend the one before."""
+    faults: int = 0
+    """Calls whose action used something that the window lacked."""
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(*(ours + theirs for ours, theirs in zip(attrs.astuple(self), attrs.astuple(other), strict=True)))
+
+    @property
+    def bill(self) -> float:
+        """The cost, where 1 is that of no paging."""
+        return self.cost / self.full_cost if self.full_cost else 1.0
+
+    @property
+    def fault_rate(self) -> float:
+        return self.faults / self.calls if self.calls else 0.0
+
+    def as_json(self) -> Json:
+        figures = attrs.asdict(self) | {"bill": self.bill, "fault_rate": self.fault_rate}
+        return {name: round(value, 4) for name, value in figures.items()}
+
+
+@attrs.frozen
+class Result:
+    tally: Tally
+    misses: Mapping[int, list[Need]]
+    """What each faulting call lacked, by its number from 1."""
+
+    def trace(self) -> list[Json]:
+        return [{"call": call, "missed": [need._asdict() for need in needs]} for call, needs in self.misses.items()]
+
+
+class Call(NamedTuple):
+    length: int
+    """How many messages came before it."""
+    tokens: float
+    """Of those, with the tools and the system prompt."""
+    needs: list[Need]
+
+
+class Recording:
+    """A run, read once so that it can be replayed under any number of budgets and policies."""
+
+    def __init__(self, run: Run, count: Count | None = None) -> None:
+        self.run, self.count = run, count
+        self._meter = Meter(functools.lru_cache(maxsize=None)(count or default_count()))
+        self.calls: list[Call] = []
+        if not isinstance(run.tools, list | None):
+            raise InputError(f"{run.place}: tools must be a list, not {type(run.tools).__name__}")
+        known = formats.from_messages(message for message in run.messages if isinstance(message, dict))
+        tools = [tool for tool in run.tools or () if isinstance(tool, dict)]
+        self.format = (
+            formats.named(run.format) if run.format else known or formats.from_request(tools, None) or formats.CHAT
+        )
+        self._scale = 1.0 if count else starting_scale(run.model, self.format.name)
+        self._read()
+
+    def request(self, messages: list[Json]) -> Json:
+        """The request that would send `messages` as they are."""
+        return self.format.request([], messages, self.run.tools, self.run.system)
+
+    def measure(self, piece: Json) -> tuple[str, float]:
+        """The text and the tokens of a message, or of another piece of a request."""
+        if piece.keys() == {"tools"}:
+            text = json.dumps(piece["tools"], ensure_ascii=False)
+            return text, (self._meter.count(text) + self.format.tools_tokens) * self._scale
+        if piece.keys() in ({"system"}, {"instructions"}):
+            piece = {"role": "system", "content": next(iter(piece.values()))}
+        pages = [
+            Page(key="", position=0, turn=0, role=part.role, digest="", part=part, meter=self._meter)
+            for part in self.format.split(piece)
+        ]
+        return "\n".join(page.text for page in pages), sum(page.tokens for page in pages) * self._scale
+
+    def _read(self) -> None:
+        messages, where = self.run.messages, "the system prompt"
+        replies: dict[int, list[Part]] = {}
+        try:
+            tokens = sum(self.measure(piece)[1] for piece in pieces(self.request([])))
+            reply: list[Part] | None = None
+            for index, message in enumerate(messages):
+                where = f"message {index + 1}"
+                parts = self.format.split(as_message(message))
+                if parts[0].role != "assistant":
+                    reply = None
+                elif reply is not None and parts[0].continues:
+                    reply += parts
+                else:
+                    replies[index] = reply = parts
+        except InputError as error:
+            raise InputError(f"{self.run.place}: {where}: {error}") from None
+        replies.pop(0, None)
+        seen = Seen()
+        for index, message in enumerate(messages[: max(replies, default=len(messages)) + 1]):
+            if index in replies:
+                self.calls.append(Call(index, tokens, seen.needs(replies[index])))
+            text, size = self.measure(message)
+            seen.add(text)
+            tokens += size
+        if not replies:  # a request that has yet to be answered
+            self.calls.append(Call(len(messages), tokens, []))
+
+    def replay(self, fit: Fit, progress: Callable[[], object] = lambda: None) -> Result:
+        """Ask `fit` for a window before each recorded call."""
+        history: list[Json] = []
+        before: list[Json] = []
+        measured: list[tuple[str, float]] = []
+        tally, misses, full_before = Tally(runs=1), {}, 0.0
+        for number, call in enumerate(self.calls, 1):
+            history += self.run.messages[len(history) : call.length]
+            window = pieces(fit(history))
+            same = shared_start(before, window)
+            measured[same:] = map(self.measure, window[same:])
+            texts, sizes = zip(*measured, strict=True)
+            shown = "\n".join(texts) if call.needs else ""
+            if missed := [need for need in call.needs if need.text not in shown]:
+                misses[number] = missed
+            tally += Tally(
+                calls=1,
+                tokens=round(sum(sizes)),
+                full_tokens=round(call.tokens),
+                cost=price(sum(sizes), sum(sizes[same:])),
+                full_cost=price(call.tokens, call.tokens - full_before),
+                sweeps=same < len(before),
+                faults=bool(missed),
+            )
+            before, full_before = window, call.tokens
+            progress()
+        return Result(tally, misses)
+
+
+@contextlib.contextmanager
+def paged(recording: Recording, budget: int, policy: Policy | None = None) -> Iterator[tuple[Pager, Fit]]:
+    """A pager for one replay, and its `Fit`. It has a real store of its own, which is erased afterwards."""
+    run = recording.run
+    request: dict[str, Any] = {"tools": run.tools, "system": run.system, "model": run.model, "cache_marks": False}
+    with (
+        tempfile.TemporaryDirectory(prefix="pager-replay-") as store,
+        Pager(
+            budget, store=store, policy=policy, count=recording.count, embed=False, format=recording.format.name
+        ) as pager,
+    ):
+        yield pager, lambda history: pager.fit(history, **request).request
+
+
+def suggest_budget(curve: Mapping[int, Tally]) -> int:
+    """The cheapest budget with few faults; if none has few, the one with the fewest."""
+    if good := [budget for budget, tally in curve.items() if tally.fault_rate <= TOLERATED_FAULTS]:
+        return min(good, key=lambda budget: (round(curve[budget].bill, 2), budget))
+    return min(curve, key=lambda budget: (curve[budget].fault_rate, curve[budget].bill))
