@@ -1,7 +1,10 @@
 """The contract of a backend, and the rows that it keeps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
+
+FORMAT = 1
+"""The version of everything stored: the journal, the tables, and the JSON in both."""
 
 
 class StoredPage(NamedTuple):
@@ -30,15 +33,18 @@ class Record(NamedTuple):
 
 
 class Match(NamedTuple):
+    """A page that a search found, and the characters of its text that matched best."""
+
     key: str
     start: int
     end: int
     score: float
+    previous: str = ""
 
 
 @runtime_checkable
 class Backend(Protocol):
-    """The disk. Its methods may be slow: the journal stands between it and each step."""
+    """The disk. Its methods may be slow, as the journal stands between it and each step. Any thread may call them."""
 
     def write(self, pages: Sequence[StoredPage], records: Sequence[Record]) -> None:
         """Keep these for good. Any of them may have been written before."""
@@ -46,8 +52,14 @@ class Backend(Protocol):
     def pages(self, session: str, ids: Sequence[str]) -> dict[str, bytes]:
         """The data, by key, of the session's pages that have one of these short ids."""
 
-    def records(self, scope: str) -> Iterator[Record]:
-        """A scope's log, in the order of its ids."""
+    def records(self, scope: str, cursor: int = 0) -> tuple[list[Record], int]:
+        """The records written to a scope since `cursor` was handed out, in the order of their ids, and a new cursor."""
 
     def search(self, session: str, query: str, limit: int) -> list[Match]:
-        """The session's best pages for `query`, best first, each once."""
+        """The session's best pages for `query`, best first, each once, with scores above 0."""
+
+    def scopes(self) -> dict[str, str]:
+        """The highest record id of each scope."""
+
+    def forget(self, scopes: Sequence[str]) -> None:
+        """Erase the pages and records of these scopes, leaving no copy."""

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
+from pager.data import digest
 from pager.errors import InputError
 
 Embed = Callable[[list[str]], Any]
@@ -24,6 +25,13 @@ def choose_embedder(embed: Embed | Literal[False] | None) -> Embed | None:
     if embed is not False and not callable(embed):
         raise InputError(f"embed must be a function from a list of texts to their vectors, or False, not {embed!r}")
     return embed or None
+
+
+def name_of(embed: Embed) -> str:
+    """Tells embedders apart from run to run, since their vectors cannot be compared."""
+    named = getattr(embed, "func", embed)  # of a partial
+    named = named if hasattr(named, "__qualname__") else type(named)
+    return digest(f"{named.__module__}.{named.__qualname__}")[:8]
 
 
 def minilm(texts: list[str]) -> Any:

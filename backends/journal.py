@@ -1,69 +1,103 @@
 """The hot store: one SQLite file that every process on a machine shares."""
 
 import contextlib
+import itertools
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from pager.backends.base import Record, StoredPage
-from pager.data import encode
+from pager.backends.clock import UNTIMED
+from pager.data import decode, encode
 from pager.errors import StoreError
 
+# `backed` marks a row that came from the backend, and so need not go there.
 _SCHEMA = """
+PRAGMA journal_mode=WAL;
+BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS pages (
-    seq INTEGER PRIMARY KEY, session TEXT, key TEXT, id TEXT, previous TEXT, data BLOB, text BLOB);
+    seq INTEGER PRIMARY KEY, backed INTEGER, session TEXT, key TEXT, id TEXT, previous TEXT, data BLOB, text BLOB);
 CREATE UNIQUE INDEX IF NOT EXISTS pages_by_id ON pages (session, id, key);
-CREATE TABLE IF NOT EXISTS log (seq INTEGER PRIMARY KEY, id TEXT UNIQUE, scope TEXT, kind TEXT, key TEXT, data BLOB);
+CREATE TABLE IF NOT EXISTS log (
+    seq INTEGER PRIMARY KEY, backed INTEGER, id TEXT UNIQUE, scope TEXT, kind TEXT, key TEXT, data BLOB);
 CREATE INDEX IF NOT EXISTS log_by_kind ON log (scope, kind);
 CREATE INDEX IF NOT EXISTS log_by_key ON log (scope, kind, key) WHERE key != '';
-CREATE TABLE IF NOT EXISTS marks (name TEXT PRIMARY KEY, value INTEGER);
+CREATE TABLE IF NOT EXISTS marks (name TEXT PRIMARY KEY, value INTEGER) WITHOUT ROWID;
+PRAGMA user_version=1;
+COMMIT;
 """
+# The flusher checkpoints every second. SQLite's own checkpoint, which stalls a step, is only a backstop.
+_SETTINGS = "PRAGMA synchronous=NORMAL; PRAGMA wal_autocheckpoint=8000; PRAGMA journal_size_limit=40000000;"
 _RECORD = "id, scope, kind, key, data"
 _BATCH = 500
+_BATCH_ROWS, _BATCH_BYTES = 5000, 16 * 2**20
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+MEMORY = ":memory:"
 
 
 class Journal:
-    """Holds the whole log, and the pages that are new or not yet in the backend."""
+    """Holds the whole log, and the pages that are new or not yet in the backend. It connects on first use."""
 
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self._lock = threading.RLock()
-        with self._guard():
-            self._db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
-            self._db.execute("PRAGMA journal_mode=WAL")
-            self._db.execute("PRAGMA synchronous=NORMAL")
-            self._db.execute("PRAGMA wal_autocheckpoint=8000")
-            self._db.executescript(f"BEGIN IMMEDIATE; {_SCHEMA} COMMIT;")
+    def __init__(self, path: str, on_damage: Callable[[], None] = lambda: None) -> None:
+        self.path, self._on_damage = path, on_damage
+        self.lock = threading.RLock()
+        self._db: sqlite3.Connection | None = None
+        self._refusal = ""
 
-    @contextlib.contextmanager
-    def _guard(self) -> Iterator[None]:
-        with self._lock:
-            try:
-                yield
-            except sqlite3.Error as error:
-                raise StoreError(f"the journal at {self.path} failed: {error}") from error
+    def _connect(self) -> sqlite3.Connection:
+        if self._refusal:
+            raise StoreError(self._refusal)
+        db = sqlite3.connect(self.path, timeout=60, isolation_level=None, check_same_thread=False)
+        try:
+            if not db.execute("PRAGMA user_version").fetchall()[0][0]:
+                db.executescript(_SCHEMA)
+            db.executescript(_SETTINGS)
+        except BaseException:
+            db.close()
+            raise
+        self._db = db
+        return db
 
-    @contextlib.contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Keep other threads and processes out, and apply all of the block or none. It nests."""
-        with self._guard():
-            if self._db.in_transaction:
-                yield
-                return
-            self._db.execute("BEGIN IMMEDIATE")
-            with self._db:
-                yield
+    def _failure(self, error: sqlite3.Error) -> StoreError:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _DAMAGE:
+            return StoreError(f"the journal at {self.path} failed: {error}")
+        self._on_damage()
+        return StoreError(f"the journal at {self.path} is damaged ({error}); open the store again to rebuild it")
 
     def _query(self, sql: str, *values: Any) -> list[Any]:
-        with self._guard():
-            return self._db.execute(sql, values).fetchall()
+        with self.lock:
+            try:
+                return (self._db or self._connect()).execute(sql, values).fetchall()
+            except sqlite3.Error as error:
+                raise self._failure(error) from error
 
-    def write(self, pages: Sequence[StoredPage] = (), records: Sequence[Record] = ()) -> None:
+    def _number(self, sql: str, *values: Any) -> int:
+        rows = self._query(sql, *values)
+        return rows[0][0] or 0 if rows else 0
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Keep other threads and processes out, and apply all of the block or none. It nests."""
+        with self.lock:
+            try:
+                db = self._db or self._connect()
+                if db.in_transaction:
+                    yield db
+                    return
+                with db:
+                    yield db.execute("BEGIN IMMEDIATE").connection
+            except sqlite3.Error as error:
+                raise self._failure(error) from error
+
+    def write(self, pages: Sequence[StoredPage] = (), records: Sequence[Record] = (), backed: bool = False) -> None:
         rows = [(*page[:-1], encode(page.text)) for page in pages]
-        with self.transaction():
-            self._db.executemany("INSERT OR IGNORE INTO pages VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
-            self._db.executemany("INSERT OR IGNORE INTO log VALUES (NULL, ?, ?, ?, ?, ?)", records)
+        with self.transaction() as db:
+            if rows:
+                db.executemany(f"INSERT OR IGNORE INTO pages VALUES (NULL, {backed:d}, ?, ?, ?, ?, ?, ?)", rows)
+            db.executemany(f"INSERT OR IGNORE INTO log VALUES (NULL, {backed:d}, ?, ?, ?, ?, ?)", records)
+
+    # Reading
 
     def pages(self, session: str, ids: Sequence[str]) -> dict[str, bytes]:
         found: dict[str, bytes] = {}
@@ -73,15 +107,19 @@ class Journal:
             found.update(self._query(sql, session, *some))
         return found
 
-    def read(self, scope: str, kind: str, after: int = 0) -> Iterator[tuple[int, Record]]:
-        """Records of one kind in the order that they reached this journal, each with its sequence number."""
-        sql = f"SELECT seq, {_RECORD} FROM log WHERE scope = ? AND kind = ? AND seq > ? ORDER BY seq LIMIT {_BATCH}"
-        while True:
-            rows = self._query(sql, scope, kind, after)
-            yield from ((row[0], Record._make(row[1:])) for row in rows)
+    def batches(self, scope: str, kind: str, after: int, columns: str = "data") -> Iterator[list[Any]]:
+        """Rows of a sequence number and `columns`, in the order that they reached this journal."""
+        sql = f"SELECT seq, {columns} FROM log WHERE scope = ? AND kind = ? AND seq > ? ORDER BY seq LIMIT {_BATCH}"
+        while rows := self._query(sql, scope, kind, after):
+            yield rows
             if len(rows) < _BATCH:
                 return
             after = rows[-1][0]
+
+    def read(self, scope: str, kind: str, after: int = 0) -> Iterator[tuple[int, Record]]:
+        """Records of one kind, each with its sequence number."""
+        for rows in self.batches(scope, kind, after, _RECORD):
+            yield from ((row[0], Record._make(row[1:])) for row in rows)
 
     def get(self, id: str) -> Record | None:
         return next(map(Record._make, self._query(f"SELECT {_RECORD} FROM log WHERE id = ?", id)), None)
@@ -102,24 +140,100 @@ class Journal:
                 return next(found[key] for key in reversed(some) if key in found)
         return None
 
+    def highest_id(self) -> str:
+        return self._query("SELECT max(id) FROM log")[0][0] or ""
+
+    def scopes(self, end: str = "max") -> dict[str, str]:
+        """The id of each scope's last record; with `end="min"`, of its first."""
+        ends = f"SELECT {end}(seq) FROM log GROUP BY scope, kind"
+        sql = f"SELECT scope, {end}(id) FROM log WHERE seq IN ({ends}) AND id NOT LIKE '{UNTIMED}%' GROUP BY scope"
+        return dict(self._query(sql))
+
+    # Marks: small counters. "pages" and "log" say how far each table has been flushed.
+
     def mark(self, name: str) -> int:
-        return next((int(value) for (value,) in self._query("SELECT value FROM marks WHERE name = ?", name)), 0)
+        return self._number("SELECT value FROM marks WHERE name = ?", name)
 
     def set_mark(self, name: str, value: int) -> None:
         self._query("INSERT OR REPLACE INTO marks VALUES (?, ?)", name, value)
 
-    def unflushed(self, limit: int) -> tuple[list[StoredPage], list[Record], dict[str, int]]:
-        """The oldest rows that the backend lacks, and the marks to set once it has them."""
-        pages = self._query("SELECT * FROM pages WHERE seq > ? ORDER BY seq LIMIT ?", self.mark("pages"), limit)
-        records = self._query("SELECT * FROM log WHERE seq > ? ORDER BY seq LIMIT ?", self.mark("log"), limit)
-        marks = {name: rows[-1][0] for name, rows in (("pages", pages), ("log", records)) if rows}
-        stored = [StoredPage._make((*row[1:-1], row[-1].decode("utf-8", "surrogatepass"))) for row in pages]
-        return stored, [Record._make(row[1:]) for row in records], marks
+    # Flushing
 
-    def trim(self, keep: int) -> None:
-        """Drop flushed pages, but for the newest `keep`."""
-        self._query("DELETE FROM pages WHERE seq <= ?", self.mark("pages") - keep)
+    def end(self, table: str) -> int:
+        return self._number(f"SELECT max(seq) FROM {table}")
 
-    def close(self) -> None:
-        with self._guard():
-            self._db.close()
+    def unflushed(self, table: str, end: int) -> Iterator[tuple[list[StoredPage], list[Record], int]]:
+        """A table's rows up to `end` that the backend lacks, in batches, each with the mark to set once it has them."""
+        after = self.mark(table)
+        while after < end:
+            sql = f"SELECT seq, length(data) FROM {table} WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT {_BATCH_ROWS}"
+            sizes = self._query(sql, after, end)
+            last = sizes[min(_fitting(sizes, _BATCH_BYTES), len(sizes) - 1)][0] if sizes else end
+            rows = self._query(f"SELECT * FROM {table} WHERE seq > ? AND seq <= ? AND NOT backed", after, last)
+            if table == "pages":
+                yield [StoredPage._make((*row[2:-1], decode(row[-1]))) for row in rows], [], last
+            else:
+                yield [], [Record._make(row[2:]) for row in rows], last
+            after = last
+
+    def renew(self, session: str, pages: Iterable[tuple[str, str]], older_than: int) -> None:
+        """Move flushed pages, given by id and key, to the young end, so that `trim` spares them."""
+        with self.transaction() as db:
+            below = min(self.mark("pages"), self.end("pages") - older_than)
+            db.executemany(
+                "UPDATE pages SET seq = (SELECT max(seq) + 1 FROM pages), backed = 1 "
+                "WHERE session = ? AND id = ? AND key = ? AND seq <= ?",
+                [(session, *page, below) for page in pages],
+            )
+
+    def trim(self, rows: int, size: int) -> None:
+        """Drop flushed pages, but for the newest `rows`, or as many of those as make `size` bytes."""
+        sizes = self._query("SELECT seq, length(data) FROM pages ORDER BY seq DESC LIMIT ?", rows + 1)
+        kept = max(1, min(rows, _fitting(sizes, size)))  # the last one stays, or its number would be used again
+        if kept < len(sizes):
+            self.set_mark("trimmed", 1)
+            oldest = f"SELECT seq FROM pages WHERE seq <= ? ORDER BY seq LIMIT {_BATCH}"  # a few at a time: steps wait
+            while self._query(
+                f"DELETE FROM pages WHERE seq IN ({oldest}) RETURNING seq", min(sizes[kept][0], self.mark("pages"))
+            ):
+                pass
+
+    def erase(self, scopes: Sequence[str], tombstones: Sequence[Record]) -> None:
+        """Delete these scopes. `scrub` then removes what the file still holds of them."""
+        with self.transaction():
+            self.write(records=tombstones, backed=True)  # first, so that no sequence number is used again
+            for scope in scopes:
+                self._query("DELETE FROM pages WHERE session = ?", scope)
+                self._query("DELETE FROM log WHERE scope = ?", scope)
+                self._query("DELETE FROM marks WHERE name = ?", f"pulled {scope}")
+            self.set_mark("pages", min(self.mark("pages"), self.end("pages")))
+            self.set_mark("erasures", self.mark("erasures") + 1)
+
+    # The file
+
+    def checkpoint(self, mode: str = "PASSIVE") -> bool:
+        """Move the write-ahead log into the file, and so make it safe from a power cut. False if kept from it."""
+        return not self._number(f"PRAGMA wal_checkpoint({mode})")
+
+    def scrub(self) -> None:
+        self._query("VACUUM")
+        if not any(self.checkpoint("TRUNCATE") for _ in range(100)):  # it gives way at once to another checkpoint
+            raise StoreError(f"another process is keeping erased data in {self.path}-wal; try again")
+
+    def shrink(self) -> None:
+        """Give back the room that a backlog took."""
+        if self._number("PRAGMA freelist_count") > max(2500, self._number("PRAGMA page_count") // 4):
+            self._query("VACUUM")
+
+    def disconnect(self, refusal: str = "") -> None:
+        """Close the connection: until the next use, or with a `refusal` for good."""
+        with self.lock:
+            self._refusal = self._refusal or refusal
+            if self._db and (refusal or self.path != MEMORY):
+                self._db.close()
+                self._db = None
+
+
+def _fitting(rows: list[tuple[int, int]], size: int) -> int:
+    """How many of these rows of a sequence number and a size fit in `size`."""
+    return sum(total <= size for total in itertools.accumulate(row[1] for row in rows))

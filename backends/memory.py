@@ -1,39 +1,53 @@
 """A backend for tests: nothing touches the disk."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 
 from pager.backends.base import Match, Record, StoredPage
-
-_WORD = re.compile(r"[^\W_]+")
+from pager.backends.terms import words_in
 
 
 class MemoryBackend:
-    """Pass one as `store=`. Its search only counts the query's words."""
+    """Pass one as `store=`. Its search only weighs the query's words by their rarity, and uses no embedder."""
 
     def __init__(self) -> None:
-        self._pages: dict[str, dict[str, StoredPage]] = defaultdict(dict)
-        self._records: dict[str, dict[str, Record]] = defaultdict(dict)
+        self._pages: dict[str, dict[str, StoredPage]] = {}
+        self._records: dict[str, dict[str, tuple[int, Record]]] = {}
+        self._words: dict[str, dict[str, set[str]]] = {}
+        self._version = 0
 
     def write(self, pages: Sequence[StoredPage], records: Sequence[Record]) -> None:
         for page in pages:
-            self._pages[page.session].setdefault(page.key, page)
+            self._pages.setdefault(page.session, {}).setdefault(page.key, page)
         for record in records:
-            self._records[record.scope].setdefault(record.id, record)
+            self._records.setdefault(record.scope, {}).setdefault(record.id, (self._version + 1, record))
+        self._version += 1
 
     def pages(self, session: str, ids: Sequence[str]) -> dict[str, bytes]:
         wanted = set(ids)
-        return {page.key: page.data for page in list(self._pages[session].values()) if page.id in wanted}
+        return {page.key: page.data for page in list(self._pages.get(session, {}).values()) if page.id in wanted}
 
-    def records(self, scope: str) -> Iterator[Record]:
-        return iter(sorted(self._records[scope].values()))
+    def records(self, scope: str, cursor: int = 0) -> tuple[list[Record], int]:
+        version, written = self._version, list(self._records.get(scope, {}).values())
+        return sorted(record for at, record in written if at > cursor), version
 
     def search(self, session: str, query: str, limit: int) -> list[Match]:
-        words = set(_WORD.findall(query.lower()))
+        wanted, words = set(words_in(query)), self._words.setdefault(session, {})
+        pages = list(self._pages.get(session, {}).values())
+        words.update({page.key: set(words_in(page.text)) for page in pages if page.key not in words})
+        shared = [(page, sorted(wanted & words[page.key])) for page in pages]
+        counts = Counter(word for _, some in shared for word in some)
         matches = [
-            Match(page.key, 0, len(page.text), len(shared))
-            for page in list(self._pages[session].values())
-            if (shared := words.intersection(_WORD.findall(page.text.lower())))
+            Match(page.key, 0, len(page.text), sum(1 / counts[word] for word in some), page.previous)
+            for page, some in shared
+            if some
         ]
         return sorted(matches, key=lambda match: -match.score)[:limit]
+
+    def scopes(self) -> dict[str, str]:
+        return {scope: max(records) for scope, records in list(self._records.items()) if records}
+
+    def forget(self, scopes: Sequence[str]) -> None:
+        for scope in scopes:
+            for held in (self._pages, self._records, self._words):
+                held.pop(scope, None)

@@ -1,138 +1,290 @@
 """A journal and its backend, shared by everything in the process that opens the same store."""
 
+import atexit
+import contextlib
 import logging
 import os
 import threading
 import time
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, ClassVar
+import weakref
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-from pager.backends.base import Backend, Match, Record
+from pager.backends.base import Match, Record, StoredPage
+from pager.backends.clock import Clock, time_of
+from pager.backends.disk import TOMBSTONES, Disk
 from pager.backends.embedding import Embed
-from pager.backends.journal import Journal
-from pager.data import dump
-from pager.errors import InputError, StoreError
+from pager.backends.flusher import Flusher
+from pager.backends.meaning import Meaning
+from pager.backends.place import Location, Place, locate
+from pager.backends.ranking import CANDIDATES, rank
+from pager.data import digest, dump
+from pager.errors import StoreError
 from pager.pages import short_id
 
-log = logging.getLogger("pager")
-Location = str | os.PathLike[str] | Backend
+__all__ = ["Location", "Store"]
 
-FLUSH_SECONDS = 10
-FLUSH_ROWS = 5000
-HOT_PAGES = 20_000
+log = logging.getLogger("pager")
+
+IDLE_SECONDS = 60.0
+"""How long a store that nobody holds stays open, for the next web request."""
+BUSY_CLOSES = 8
+"""A local store that was closed this often within IDLE_SECONDS leaves further flushes to the background."""
+PATIENT_SECONDS, HURRIED_SECONDS = 30.0, 0.3
+"""How long a search waits for pages to be embedded, before it goes by text alone."""
+
+_stores: dict[Place, "Store"] = {}
+_closes: dict[Place, deque[float]] = {}
+_registry = threading.RLock()
 
 
 class Store:
-    """Writes go to the journal at once, and to the backend in the background. Get one from `open`."""
+    """Writes go to the journal at once, and to the backend in the background. Get one from `open`.
 
-    _open: ClassVar[dict[object, "Store"]] = {}
-    _opening: ClassVar[threading.Lock] = threading.Lock()
+    Inside `journal.transaction()`, call only `record`, `erasures`, `pages` and `find`.
+    """
 
-    @classmethod
-    def open(cls, location: Location, storage_options: dict[str, str] | None = None) -> "Store":
-        """The store at `location`. Match each call with one of `release`."""
-        if not isinstance(location, str | os.PathLike | Backend):
-            raise InputError(f"store must be a folder, a URI or a Backend, not {type(location).__name__}")
-        place = location if isinstance(location, Backend) else Path(location).expanduser().resolve()
-        with cls._opening:
-            if place not in cls._open:
-                cls._open[place] = cls(place)
-            store = cls._open[place]
-            store._users += 1
-        return store
+    @staticmethod
+    def open(location: Location, storage_options: Mapping[str, Any] | None = None, create: bool = True) -> "Store":
+        """The store at `location`. Match each call with one of `close` or `release`."""
+        return _hold(locate(location, storage_options), create)
 
-    def __init__(self, place: Path | Backend) -> None:
-        self._place = place
-        self._backend = None if isinstance(place, Path) else place
-        self._users = self._last_id = 0
-        self._flushing = threading.RLock()
-        self._closed = threading.Event()
-        if isinstance(place, Path):
-            try:
-                place.mkdir(mode=0o700, parents=True, exist_ok=True)
-            except OSError as error:
-                raise StoreError(f"cannot create the store at {place}: {error.strerror}") from error
-        self.journal = Journal(str(place / "journal.db") if isinstance(place, Path) else ":memory:")
-        threading.Thread(target=self._flush_often, name="pager-flush", daemon=True).start()
+    def __init__(self, place: Place, create: bool) -> None:
+        self._place, self._disk, self._clock = place, Disk(place, create), Clock()
+        self.journal = self._disk.journal
+        self._holds: list[None] = [None]
+        self._released = time.monotonic()
+        self._owes_flush = False
+        self._meaning = Meaning(self._disk)
+        self._flusher = Flusher(self._disk, self._retired)
 
     def reopen(self) -> "Store":
-        """Another hold on the same store, which works even after this one is released."""
-        return self.open(self._place)
+        """Another hold on the same store, which works even after this one is closed."""
+        return _hold(self._place, create=False)
 
-    @property
-    def backend(self) -> Backend:
-        with self._flushing:
-            if self._backend is None:
-                from pager.backends.lance import LanceBackend
-
-                assert isinstance(self._place, Path)
-                self._backend = LanceBackend(str(self._place), self._place / "tables.lock")
-            return self._backend
+    # The log
 
     def record(self, scope: str, kind: str, data: Any, key: str = "") -> Record:
-        """A new record of `data` as JSON, for `journal.write`."""
-        self._last_id = stamp = max(self._last_id + 1, time.time_ns())
-        return Record(f"{stamp:016x}{os.urandom(4).hex()}", scope, kind, key, dump(data))
+        """A new record of `data` as JSON, for `journal.write`. Its id follows every id in the journal."""
+        return Record(self._clock.after(self.journal.highest_id()), scope, kind, key, dump(data))
 
     def pull(self, scope: str) -> None:
-        """Bring into the journal what other machines have logged in `scope`."""
-        if not isinstance(self._place, Path):
-            self.journal.write(records=list(self.backend.records(scope)))
+        """Bring into the journal what it lacks of `scope`. If the backend is away, an earlier pull will do."""
+        try:
+            self._disk.pull(scope)
+        except StoreError as error:
+            if not self._disk.pulled(scope):
+                raise
+            log.warning("pager: going on with what this machine's journal holds: %s", error)
 
-    def erasures(self) -> int:
-        """Changes whenever anything is forgotten, which tells each user to drop what it holds in memory."""
-        return self.journal.mark("erasures")
+    def watch(self, scope: str) -> None:
+        """Keep pulling `scope` in the background, where other machines can write to it."""
+        if not self._place.local:
+            self._flusher.watched.add(scope)
+
+    def sync(self, scope: str) -> None:
+        """Flush, and pull `scope`, now. A local store's processes share the journal, so they need neither."""
+        if not self._place.local:
+            self._disk.flush()
+            self._disk.pull(scope)
+
+    def on_tick(self, method: Callable[[], object]) -> None:
+        """Call a bound method about once a second, from the background, for as long as its object lives."""
+        self._flusher.callbacks[weakref.WeakMethod(method)] = None
+
+    def scopes(self) -> dict[str, float]:
+        """When each scope was last written to, latest first."""
+        ids = self.journal.scopes()
+        if self._disk.partial:
+            self._disk.obey_tombstones()
+            with self._disk.backend("list") as backend:
+                ids = dict(sorted([*self.journal.scopes().items(), *backend.scopes().items()]))
+        return {scope: time_of(ids[scope]) for scope in sorted(ids, key=ids.__getitem__, reverse=True)}
+
+    # Pages
 
     def pages(self, session: str, keys: Sequence[str]) -> dict[str, bytes]:
         """The data of the pages with these keys, from the backend only if the journal has let them go."""
         found = self.journal.pages(session, [short_id(key) for key in keys])
         if cold := [short_id(key) for key in keys if key not in found]:
-            found |= self.backend.pages(session, cold)
+            erasures = self.erasures()
+            with self._disk.backend("read") as backend:
+                fetched = backend.pages(session, cold)
+            pages = [StoredPage(session, key, short_id(key), "", data, "") for key, data in fetched.items()]
+            with self.journal.transaction():  # the next worker to resume this session will want them too
+                self.journal.write(pages if self.erasures() == erasures else (), backed=True)
+            found |= fetched
         return {key: found[key] for key in keys if key in found}
 
     def find(self, session: str, ids: Sequence[str]) -> dict[str, bytes]:
         """The data, by key, of every page that has one of these short ids."""
         found = self.journal.pages(session, ids)
-        if self.journal.mark("pages") > HOT_PAGES or not isinstance(self._place, Path):
-            found |= self.backend.pages(session, ids)
+        if self._disk.partial or self.journal.mark("trimmed"):
+            try:
+                with self._disk.backend("read") as backend:
+                    found |= backend.pages(session, ids)
+            except StoreError:
+                if not set(ids) <= set(map(short_id, found)):
+                    raise
         return found
 
-    def search(self, session: str, query: str, limit: int, embed: Embed | None = None) -> list[Match]:
-        self.flush()
-        return self.backend.search(session, query, limit)
+    def keep_hot(self, session: str, keys: Sequence[str]) -> None:
+        """Keep these old pages in the journal, so that resuming the session need not wait for the backend."""
+        self._flusher.needed[session] = keys
+
+    def search(
+        self, session: str, query: str, limit: int, embed: Embed | None = None, patient: bool = True
+    ) -> list[Match]:
+        """The session's best pages, by text and, with an embedder, by meaning too."""
+        disk, candidates = self._disk, max(limit, CANDIDATES)
+        disk.flush(["pages"])
+        with disk.backend("search") as backend:
+            usable = embed and self._place.backend is None and query.strip()
+            job = self._meaning.start(disk.lance(), session, embed) if embed and usable else None
+            by_text = backend.search(session, query, candidates)
+        patience = PATIENT_SECONDS if patient else HURRIED_SECONDS
+        return rank(by_text, self._meaning.search(job, disk.lance(), query, candidates, patience) if job else [], limit)
+
+    # Erasing
+
+    def forget(self, scopes: Sequence[str]) -> None:
+        """Erase these scopes for good: from the journal, the tables, their indexes and their old versions."""
+        self._disk.forget(scopes, [self.record(TOMBSTONES, "scope", None, digest(scope)) for scope in scopes])
+
+    def erasures(self) -> int:
+        """Changes whenever anything is forgotten, which tells each user to drop what it holds in memory."""
+        return self.journal.mark("erasures")
+
+    # Letting go
 
     def flush(self) -> None:
         """Move everything in the journal to the backend."""
-        with self._flushing:
-            while True:
-                pages, records, marks = self.journal.unflushed(FLUSH_ROWS)
-                if not marks:
-                    return
-                self.backend.write(pages, records)
-                for name, value in marks.items():
-                    self.journal.set_mark(name, value)
-                self.journal.trim(HOT_PAGES)
-
-    def _flush_often(self) -> None:
-        while not self._closed.wait(FLUSH_SECONDS):
-            try:
-                with self._flushing:
-                    if not self._closed.is_set():
-                        self.flush()
-            except Exception as error:
-                log.error("pager: a flush failed; the journal keeps the data and it will be tried again: %s", error)
+        self._disk.flush()
 
     def release(self) -> None:
-        """Give the store back. Its last user flushes and closes it."""
-        with self._opening:
-            self._users -= 1
-            if self._users:
+        """Give up a hold. It takes no lock and does no I/O, so the garbage collector may call it on any thread."""
+        self._released = time.monotonic()
+        self._holds.pop()
+
+    def close(self) -> None:
+        """Flush, and give up a hold. If the flush fails, the journal still has everything."""
+        disk, place = self._disk, self._place
+        try:
+            if disk.closed or disk.folder and not disk.folder.intact():
                 return
-            del self._open[self._place]
-        with self._flushing:
-            self._closed.set()
+            if place.local and _is_busy(place):
+                self._owes_flush = True
+                return
+            disk.flush()
+            if len(self._holds) == 1 and not (place.uri and _is_busy(place)):
+                self._flusher.trim()
+                # A process that is always brief would otherwise never tidy.
+                if disk.needs_tidying() or self._flusher.has_tidied:
+                    self._flusher.has_tidied = False
+                    disk.tidy(closing=True)
+                    self.journal.shrink()
+        finally:
+            self.release()
+        if not place.uri:
+            self._shut_if_idle()
+
+    def _retired(self) -> bool:
+        """Asked each tick. It shuts the store if that has gone, or has nothing left to do for anybody."""
+        disk = self._disk
+        if disk.folder and not disk.folder.intact():
+            if self._holds and not disk.closed:
+                log.error("pager: the journal of the store at %s was deleted or damaged while in use", self._place)
+            self._shut("was deleted or damaged while in use; open it again")
+        elif time.monotonic() - self._released > (IDLE_SECONDS if disk.folder else 0):
+            with contextlib.suppress(StoreError):
+                if not disk.behind():
+                    self._shut_if_idle()
+        return disk.closed
+
+    def _shut_if_idle(self) -> None:
+        if self._holds:
+            return
+        with self._disk.tidying, self._disk.flushing:
+            with _registry:
+                # A journal in memory may be all that has the last holder's rows.
+                if self._holds or self._disk.closed or not self._disk.folder and self._disk.behind():
+                    return
+                self._unlist()
+            self._shut("is closed")
+
+    def _unlist(self) -> None:
+        if _stores.get(self._place) is self:
+            del _stores[self._place]
+
+    def _shut(self, reason: str) -> None:
+        self._flusher.stopped.set()
+        self._disk.close(reason)
+        with _registry:
+            self._unlist()
+
+
+def _hold(place: Place, create: bool) -> Store:
+    while True:
+        with _registry:
+            if (store := _stores.get(place)) is None:
+                _stores[place] = store = Store(place, create)
+                return store
+            if not store._disk.closed and (not store._disk.folder or store._disk.folder.intact()):
+                store._holds.append(None)
+                return store
+        store._shut("was deleted or damaged while in use; open it again")
+
+
+def _is_busy(place: Place) -> bool:
+    """Count a close, and say whether they are coming as fast as a web server's."""
+    now = time.monotonic()
+    with _registry:
+        closes = _closes[place] = _closes.pop(place, deque(maxlen=BUSY_CLOSES + 1))
+        closes.append(now)
+        if len(_closes) > 1000:
+            del _closes[next(iter(_closes))]
+        return len(closes) > BUSY_CLOSES and now - closes[0] < IDLE_SECONDS
+
+
+@atexit.register
+def _at_exit() -> None:
+    """Make the flushes that `close` put off. All else can wait in the journal for the next opener."""
+    for store in list(_stores.values()):
+        store._flusher.stopped.set()
+        if store._owes_flush and store._disk.folder and store._disk.folder.intact():
             try:
-                self.flush()
-            finally:
-                self.journal.close()
+                store.flush()
+            except StoreError as error:
+                log.error("pager: the last flush failed; the journal keeps the data: %s", error)
+
+
+_forking = threading.local()
+
+
+def _before_fork() -> None:
+    """Wait until no thread is inside SQLite or writing to LanceDB. A connection must not cross a fork."""
+    _forking.locks = locks = contextlib.ExitStack()
+    disks = [store._disk for store in list(_stores.values())]
+    for disk in disks:
+        for lock in (disk.tidying, disk.flushing, disk.aside.lock, disk.journal.lock, disk.connecting):
+            locks.enter_context(lock)
+        disk.aside.disconnect()
+        disk.journal.disconnect()
+    locks.enter_context(_registry)
+
+
+def _after_fork() -> None:
+    _forking.locks.close()
+
+
+def _in_child() -> None:
+    _after_fork()
+    for store in _stores.values():
+        store._disk.reconnect()
+        store._clock, store._meaning = Clock(), Meaning(store._disk)
+        store._flusher.start()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

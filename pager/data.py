@@ -51,6 +51,10 @@ def encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
 
 
+def decode(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
 def dump(value: Any) -> bytes:
     """Lossless JSON; `json.loads` reads it back."""
     return encode(_ENCODER.encode(value))

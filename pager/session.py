@@ -3,11 +3,12 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import attrs
 
 from pager.backends import Match, Record, Store, StoredPage
+from pager.backends.clock import UNTIMED
 from pager.backends.embedding import Embed
 from pager.data import Json, digest
 from pager.events import Event
@@ -23,6 +24,25 @@ def facts_scope(*, session: str | None = None, namespace: str | None = None) -> 
     """Where a shared namespace's facts are logged, or else a session's private ones."""
     kind, name = ("namespace/", namespace) if namespace is not None else ("session-facts/", session or "")
     return kind + quote(name, safe="", errors="surrogatepass")
+
+
+def sessions(store: Store) -> dict[str, float]:
+    """When each of a store's sessions was last written to, latest first."""
+    return _named(store, "session", "session-facts")
+
+
+def namespaces(store: Store) -> dict[str, float]:
+    """The same, of its shared namespaces of facts."""
+    return _named(store, "namespace")
+
+
+def _named(store: Store, *kinds: str) -> dict[str, float]:
+    found: dict[str, float] = {}
+    for scope, used in store.scopes().items():
+        kind, _, name = scope.partition("/")
+        if kind in kinds:
+            found.setdefault(unquote(name, errors="surrogatepass"), used)
+    return found
 
 
 @attrs.frozen
@@ -55,6 +75,8 @@ class Session:
         self.folds: list[Fold] = []
         self.scales: dict[str, float] = {}
         self.detours: set[str] = set()
+        self.stale: set[str] = set()
+        """Keys of the pages that the caller has marked as no longer true."""
         self._on_event = on_event
         self._seen = 0
 
@@ -74,6 +96,8 @@ class Session:
                     self.scales[model] = scale
                 case ["detour", key]:
                     self.detours.add(key)
+                case ["stale", key]:
+                    self.stale.add(key)
 
     def change(
         self,
@@ -89,15 +113,16 @@ class Session:
         labels = self.labels
         return labels.get(page.key) or labels.get(page.digest) or labels.get(f"tool:{page.tool}") if labels else None
 
-    def search(self, query: str, limit: int) -> list[Match]:
-        return self.store.search(self.scope, query, limit, self.embed)
+    def search(self, query: str, limit: int, patient: bool = False) -> list[Match]:
+        """Only a `patient` search waits for a backlog of pages to be embedded."""
+        return self.store.search(self.scope, query, limit, self.embed, patient)
 
     def record(self, kind: str, data: Any, key: str = "") -> Record:
         return self.store.record(self.scope, kind, data, key)
 
     def blob(self, value: Any) -> Record:
         """A record whose id comes from its content, so that it is stored once."""
-        return self.record("blob", value)._replace(id=digest([self.scope, value]))
+        return self.record("blob", value)._replace(id=UNTIMED + digest([self.scope, value]))
 
     def get(self, id: str | None) -> Any:
         """The data of a record; None if there is none."""

@@ -20,6 +20,7 @@ from pager.session import Session
 
 Observations = bool | Callable[[Json], bool] | None
 RECALL_NAMES = ("recall", "recall_page")
+_SURELY_HOT = 1000
 _CONTEXT = ("turn", "role", "opening", "after_calls")
 
 
@@ -102,6 +103,8 @@ class Transcript:
         for position in self._loaded - kept:
             self._pages[position] = None
         self._loaded = kept
+        if old := [self.keys[position] for position in kept if position < len(self) - _SURELY_HOT]:
+            self.session.store.keep_hot(self.session.scope, old)
 
     def resolve(self, id: str, length: int) -> int | None:
         """The position of the page with this id, if it is among the first `length`."""

@@ -1,0 +1,98 @@
+"""The background thread of an open store."""
+
+import contextlib
+import logging
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+
+from pager.backends.disk import Disk
+from pager.pages import short_id
+
+log = logging.getLogger("pager")
+
+TICK_SECONDS = 1.0
+FLUSH_SECONDS = 10.0
+SYNC_SECONDS = 2.0
+"""Takes the place of FLUSH_SECONDS where other machines may be waiting."""
+COMPLAINT_SECONDS = 60.0
+HOT_PAGES, HOT_BYTES = 10_000, 128 * 2**20
+"""What the journal keeps of the pages that have been flushed."""
+
+
+class Flusher:
+    """Each tick it calls back and checkpoints; every few it flushes, pulls, trims and starts any tidying."""
+
+    def __init__(self, disk: Disk, retired: Callable[[], bool]) -> None:
+        self._disk, self._retired = disk, retired
+        self.watched: set[str] = set()
+        self.callbacks: dict[weakref.WeakMethod[Callable[[], object]], None] = {}
+        self.needed: dict[str, Sequence[str]] = {}
+        """By session, old pages that its window still rests on."""
+        self.has_tidied = False
+        self._trimmed_at = 0
+        self._complained: dict[str, float] = {}
+        self.start()
+
+    def start(self) -> None:
+        self.stopped, self._tidier = threading.Event(), threading.Thread()
+        threading.Thread(target=self._run, name="pager-flush", daemon=True).start()
+
+    def _run(self) -> None:
+        disk, synced = self._disk, time.monotonic()
+        while not self.stopped.wait(TICK_SECONDS) and not self._retired():
+            self._call_back()
+            with self._reporting("a checkpoint"):
+                disk.aside.checkpoint()
+            if time.monotonic() - synced >= (FLUSH_SECONDS if disk.place.local else SYNC_SECONDS):
+                synced = time.monotonic()
+                with self._reporting("a flush"):
+                    disk.flush()
+                    self.trim()
+                with self._reporting("a pull"):
+                    disk.obey_tombstones()
+                    for scope in list(self.watched):
+                        disk.pull(scope)
+            with self._reporting("a look at the journal"):
+                if not self._tidier.is_alive() and disk.needs_tidying() and self._may_retry("compaction"):
+                    self._tidier = threading.Thread(target=self._tidy, name="pager-tidy", daemon=True)
+                    self._tidier.start()
+
+    def _call_back(self) -> None:
+        for reference in list(self.callbacks):
+            if callback := reference():
+                with self._reporting("a periodic task"):
+                    callback()
+            else:
+                self.callbacks.pop(reference, None)
+
+    def _tidy(self) -> None:
+        with self._reporting("compaction"):
+            self.has_tidied = True
+            self._disk.tidy()
+
+    def trim(self) -> None:
+        disk = self._disk
+        with disk.flushing:
+            if (end := disk.aside.end("pages")) == self._trimmed_at:
+                return
+            for session in list(self.needed):
+                disk.journal.renew(session, [(short_id(key), key) for key in self.needed.pop(session)], HOT_PAGES // 2)
+            disk.journal.trim(HOT_PAGES, HOT_BYTES)
+            self._trimmed_at = end
+
+    def _may_retry(self, task: str) -> bool:
+        return time.monotonic() >= self._complained.get(task, 0)
+
+    @contextlib.contextmanager
+    def _reporting(self, task: str) -> Iterator[None]:
+        """A failure is logged at once, and again each minute for as long as it lasts."""
+        try:
+            yield
+        except Exception as error:
+            if self._may_retry(task) and not self.stopped.is_set():
+                self._complained[task] = time.monotonic() + COMPLAINT_SECONDS
+                log.error("pager: %s failed and will be tried again; the journal keeps the data: %s", task, error)
+        else:
+            self._complained.pop(task, None)
