@@ -1,5 +1,6 @@
 """From files and folders to runs."""
 
+import codecs
 import gzip
 import json
 import logging
@@ -84,10 +85,11 @@ def _runs(path: Path, records: list[tuple[int, Any]]) -> Iterator[tuple[int, Run
 def _text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            data = (gzip.open(file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(MOST_BYTES + 1)
+            data = (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(MOST_BYTES + 1)
         if len(data) > MOST_BYTES:
             raise InputError(f"{path}: it is over the limit of {MOST_BYTES // 2**20} MiB; split it")
-        return data.decode(json.detect_encoding(data))
+        # An incremental decoder holds back a letter that a half-written last line breaks off in.
+        return codecs.getincrementaldecoder(json.detect_encoding(data))().decode(data)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
     except UnicodeDecodeError as error:
