@@ -327,13 +327,20 @@ class Pager:
         if not isinstance(query, str) or not isinstance(limit, int) or limit < 1:
             raise InputError("search() takes a text, and a limit of 1 or more")
         with self._open():
+            self._session.sync()
             scope = self._session.scope
-        matches = self._session.search(query, limit)
+        matches = self._session.search(query, limit, patient=True)
         keys = [match.key for match in matches]
         stored = self._store.find(scope, list(map(short_id, keys))) if keys else {}
         return [
-            Hit(id=id, text=load_page(key, stored[key], self._engine.meter).text, span=(start, end), score=score)
-            for id, (key, start, end, score) in zip(self._unambiguous(keys, stored), matches, strict=True)
+            Hit(
+                id=id,
+                text=load_page(match.key, stored[match.key], self._engine.meter).text,
+                span=(match.start, match.end),
+                score=match.score,
+                stale=match.key in self._session.stale,
+            )
+            for id, match in zip(self._unambiguous(keys, stored), matches, strict=True)
         ]
 
     def _unambiguous(self, keys: list[str], stored: Collection[str] | None = None) -> list[str]:
@@ -381,7 +388,8 @@ class Pager:
         with self._lock:
             if self._release.alive and self._engine.summaries:
                 self._session.write(events=self._engine.summaries.close())
-            self._release()
+            if self._release.detach():
+                self._store.close()
 
     def __enter__(self) -> Self:
         return self
