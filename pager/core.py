@@ -30,7 +30,7 @@ from pager.subtasks import Subtask
 from pager.summaries import Summaries, Summarize
 from pager.templates import Templates
 from pager.tokens import Count, calibrated
-from pager.transcript import Observations, as_message, fingerprint, load_page, split
+from pager.transcript import Observations, as_message, fingerprint, load_page, split, wording
 from pager.window import Window
 
 Client = TypeVar("Client")
@@ -209,10 +209,11 @@ class Pager:
             self._session.write(events=[event])
             return True
 
-    def splice(self, window: Window, hidden: Sequence[Any], reply: Sequence[Any]) -> None:
+    def splice(self, window: Window, hidden: Sequence[Any], reply: Sequence[Any], instead: bool = False) -> None:
         """Keep rounds that the caller's history lacks: after `window`'s history came `hidden`, and then `reply`.
 
-        Any later history that goes on with that reply gets them back.
+        Any later history that goes on with that reply gets them back. With `instead`, `reply` is one message that
+        only merges parts of `hidden`, and is left out for them.
         """
         frame, messages = window.frame, [as_message(message) for message in hidden]
         parts = [part for message in reply for part in split(as_message(message), frame.preamble.format)]
@@ -220,7 +221,8 @@ class Pager:
         with self._open():
             for part in [*parts, said] if said else ():
                 key = frame.transcript.chain[frame.length] + fingerprint(part)
-                self._session.change("detour", key, records=[self._session.record("detour", messages, key)])
+                detour = {"hidden": messages, "copy": wording(parts[0]) if instead else None}
+                self._session.change("detour", key, records=[self._session.record("detour", detour, key)])
 
     # Telling the pager what matters
 

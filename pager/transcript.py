@@ -40,6 +40,11 @@ def fingerprint(part: Part) -> str:
     return digest([call.id for call in part.calls] or part.text.strip() or str(part.raw.get("id")))
 
 
+def wording(part: Part) -> str:
+    """Equal for two copies of a reply that say and ask the same."""
+    return digest(["".join(part.text.split()), [call.signature for call in part.calls]])
+
+
 def is_recall(page: Page) -> bool:
     """Whether a page only repeats others, as the result of a recall does."""
     return page.tool in RECALL_NAMES and page.text.startswith("[")
@@ -144,8 +149,11 @@ class Transcript:
         message = as_message(original)
         parts = self.parse(message, format)
         if self.session.detours and (key := self.chain[-1] + fingerprint(parts[0])) in self.session.detours:
-            for hidden in self.session.lookup("detour", key):
-                self.append(self.parse(hidden, format))
+            detour = self.session.lookup("detour", key)
+            if detour["copy"] in (None, wording(parts[0])):  # a merged copy that has been edited stands alone
+                for hidden in detour["hidden"]:
+                    self.append(self.parse(hidden, format))
+                parts = [] if detour["copy"] else parts
         self.append(parts)
         self.seen.append(message if message == original else copy.deepcopy(original))
         self.ends.append(len(self))
