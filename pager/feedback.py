@@ -7,7 +7,8 @@ from pager.data import plain
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|maximum context length|exceeds? (?:the )?(?:available )?context|prompt is too long"
-    r"|exceed_context_size|request_too_large|input token count|input is too long",
+    r"|exceed_context_size|request_too_large|input token count|input is too long"
+    r"|context_?window_?exceeded|ContextOverflow",
     re.I,
 )
 _UNBOUND = re.compile(r"Invalid `signature` in `(?:redacted_)?thinking` block")
@@ -33,8 +34,9 @@ def prompt_tokens(response: Any) -> int | None:
 
 def fitting_share(error: object) -> float | None:
     """How much of a refused prompt to try next; None if the error is no overflow."""
-    message = f"{error} {getattr(error, 'code', '')}"
-    if not _OVERFLOW.search(message):
+    message = f"{type(error).__name__} {error} {getattr(error, 'code', '')}"
+    # A rate limit may speak of token counts too.
+    if getattr(error, "status_code", None) == 429 or not _OVERFLOW.search(message):
         return None
     sizes = next(filter(None, (pattern.search(message) for pattern in _SIZES)), None)
     return min(0.9, 0.85 * int(sizes["limit"]) / max(1, int(sizes["sent"]))) if sizes else 0.7
@@ -42,3 +44,8 @@ def fitting_share(error: object) -> float | None:
 
 def is_unbound_reasoning(error: object) -> bool:
     return _UNBOUND.search(str(error)) is not None
+
+
+def is_curable(error: object) -> bool:
+    """Whether a changed window may get past a provider's error."""
+    return fitting_share(error) is not None or is_unbound_reasoning(error)

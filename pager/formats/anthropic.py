@@ -1,18 +1,16 @@
 """Anthropic Messages. Each tool result in a user message is a part of its own."""
 
 import json
-import re
 from typing import Any
 
 from pager.data import Json
 from pager.formats import content
-from pager.formats.base import Format, block_types, blocks_of, is_text, marks_in, role_of, text_field
+from pager.formats.base import Format, block_types, blocks_of, claude_binds, is_text, marks_in, role_of, text_field
 from pager.pages import Call, Part, Role
 
 MAX_MARKS = 4
-_THINKING = ("thinking", "redacted_thinking")
-_OWN_BLOCKS = {"tool_use", "tool_result", "image", "document", "server_tool_use", "compaction", *_THINKING}
-_VERSION = re.compile(r"(?:(fable|mythos|opus|sonnet|haiku)-|claude-)(\d)(?:[-.](\d)(?!\d))?")
+THINKING = ("thinking", "redacted_thinking")
+_OWN_BLOCKS = {"tool_use", "tool_result", "image", "document", "server_tool_use", "compaction", *THINKING}
 _OUR_MARK = {"type": "ephemeral"}
 
 
@@ -50,7 +48,7 @@ class Anthropic(Format):
 
     def _part(self, message: Json, blocks: list[Json], continues: bool = False) -> Part:
         sent = [block for block in blocks if not _blank(block)]
-        thoughts = [block for block in blocks if block.get("type") in _THINKING]
+        thoughts = [block for block in blocks if block.get("type") in THINKING]
         role = role_of(message)
         wire = message if len(sent) == len(blocks) else {**message, "content": sent}
         return Part(
@@ -61,7 +59,7 @@ class Anthropic(Format):
             reasoning_tokens=sum(content.reasoning_tokens(*block.values()) for block in thoughts),
             continues=continues,
             fixed="compaction" in block_types(message),
-            **content.read([block for block in blocks if block.get("type") not in ("tool_use", *_THINKING)]),
+            **content.read([block for block in blocks if block.get("type") not in ("tool_use", *THINKING)]),
         )
 
     def call(self, value: Json) -> Call | None:
@@ -98,14 +96,10 @@ class Anthropic(Format):
         return "assistant" if before["role"] == "system" and after["role"] == "user" and before.get("content") else None
 
     def binds_reasoning(self, model: str | None) -> bool:
-        version = _VERSION.search(model or "")
-        if not version:
-            return True
-        first = (5, 1) if version[1] in ("fable", "mythos") else (5, 5)
-        return (int(version[2]), int(version[3] or 0)) >= first
+        return claude_binds(model or "")
 
     def without_reasoning(self, wire: Json) -> Json | None:
-        kept = [block for block in blocks_of(wire["content"]) if block.get("type") not in _THINKING]
+        kept = [block for block in blocks_of(wire["content"]) if block.get("type") not in THINKING]
         return {**wire, "content": kept} if kept else None
 
     def request(self, system: list[Json], messages: list[Json], tools: list[Json] | None, given: Any) -> Json:
@@ -142,7 +136,7 @@ def _mark_block(messages: list[Json], mark: Json) -> None:
     for message in reversed(messages):
         if isinstance(message.get("content"), list):
             for block in reversed(message["content"]):
-                if block.get("type") not in _THINKING:
+                if block.get("type") not in THINKING:
                     block.setdefault("cache_control", dict(mark))
                     return
 

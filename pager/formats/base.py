@@ -1,6 +1,7 @@
 """What paging needs from a provider format."""
 
 import abc
+import re
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -10,6 +11,7 @@ from pager.pages import Call, Part, Role
 
 MARKS = ("cache_control", "prompt_cache_breakpoint")
 _TEXT_TYPES = ("text", "input_text", "output_text")
+_CLAUDE = re.compile(r"(?:(fable|mythos|opus|sonnet|haiku)-|claude-)(\d)(?:[-.](\d)(?!\d))?")
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 
 
@@ -76,11 +78,12 @@ class Format(abc.ABC):
         return None
 
     def binds_reasoning(self, model: str | None) -> bool:
-        """Whether the provider refuses reasoning that follows an edit."""
-        return False
+        """Whether the provider refuses reasoning that follows an edit. Gateways serve Claude in every format."""
+        return model is not None and "claude" in model.lower() and claude_binds(model.lower())
 
+    @abc.abstractmethod
     def without_reasoning(self, wire: Json) -> Json | None:
-        return wire
+        """None if nothing else is in it."""
 
     def mark_cache(self, request: Json, stable: int, carried: list[tuple[int, Json]]) -> None:
         """Place cache marks in `request`, which is a copy.
@@ -89,6 +92,15 @@ class Format(abc.ABC):
         whole, each with the number of messages that precede its place.
         """
         return
+
+
+def claude_binds(model: str) -> bool:
+    """Whether a Claude model binds its thinking to what came before. One of unknown version is taken to."""
+    version = _CLAUDE.search(model)
+    if not version:
+        return True
+    first = (5, 1) if version[1] in ("fable", "mythos") else (5, 5)
+    return (int(version[2]), int(version[3] or 0)) >= first
 
 
 def role_of(message: Json) -> Role:

@@ -3,14 +3,16 @@
 import json
 from typing import Any
 
-from pager.data import Json
+from pager.data import Json, leaves
 from pager.errors import InputError
 from pager.formats import content
 from pager.formats.base import Format, block_types, role_of, text_field
 from pager.pages import Call, Part
 
 _OWN_BLOCKS = {"image_url", "input_audio", "file"}
-_SIDE_TEXTS = ("name", "refusal", "reasoning", "reasoning_content", "reasoning_details")
+_SIDE_TEXTS = ("name", "refusal", "reasoning", "reasoning_content")
+_SIGNED = ("thinking_blocks", "reasoning_details")
+"""Where gateways put signed or encrypted reasoning."""
 
 
 class Chat(Format):
@@ -34,13 +36,17 @@ class Chat(Format):
             self.call(value) or Call(str(value["id"]), str(value.get("type")), json.dumps(value)) for value in made
         ]
         if isinstance(legacy := message.get("function_call"), dict):
-            calls.append(Call(text_field(legacy, "name"), legacy["name"], text_field(legacy, "arguments"), "legacy"))
+            calls.append(_legacy_call(legacy))
+        signed = [text for name in _SIGNED if message.get(name) for _, text in leaves(message[name])]
+        thought = content.reasoning_tokens("".join(signed)) if signed else 0
         wire = message
         if message.get("tool_calls") == []:
             wire = {name: value for name, value in message.items() if name != "tool_calls"}
         if not calls and message.get("content") in (None, []) and not message.get("audio"):
             wire = {**wire, "content": ""}
-        return [Part(role=role_of(message), raw=message, wire=wire, calls=tuple(calls), **body)]
+        return [
+            Part(role=role_of(message), raw=message, wire=wire, calls=tuple(calls), reasoning_tokens=thought, **body)
+        ]
 
     def call(self, value: Json) -> Call | None:
         for kind, field in (("function", "arguments"), ("custom", "input")):
@@ -48,7 +54,10 @@ class Chat(Format):
                 arguments = body.get(field) or ""
                 written = arguments if isinstance(arguments, str) else json.dumps(arguments)
                 return Call(text_field(value, "id"), text_field(body, "name"), written)
-        return None
+        return _legacy_call(value) if value.keys() == {"name", "arguments"} else None
+
+    def without_reasoning(self, wire: Json) -> Json | None:
+        return {name: value for name, value in wire.items() if name not in _SIGNED}
 
     def result(self, call: Call, text: str) -> Json:
         if call.kind == "legacy":
@@ -61,3 +70,8 @@ class Chat(Format):
     def request(self, system: list[Json], messages: list[Json], tools: list[Json] | None, given: Any) -> Json:
         head = [{"role": "system", "content": given}] if given else []
         return {"messages": head + system + messages} | ({"tools": tools} if tools else {})
+
+
+def _legacy_call(value: Json) -> Call:
+    """A `function_call` has no id, so its name stands in for one."""
+    return Call(text_field(value, "name"), value["name"], text_field(value, "arguments"), "legacy")

@@ -62,7 +62,7 @@ def reasoning_tokens(*texts: Any) -> int:
 
 def _payload(block: Json) -> bytes:
     """The file that a block holds; nothing if it only refers to one."""
-    for name in ("source", "image_url", "file", "data", "url", "file_data"):
+    for name in ("source", "image_url", "file", "data", "url", "file_data", "base64"):
         value = block.get(name)
         if isinstance(value, dict):
             return _payload(value)

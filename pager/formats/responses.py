@@ -87,6 +87,9 @@ class Responses(Format):
             return super().with_note(wire, text)
         return self.with_content(wire, [*wire["output"], *self.with_text(wire, text)["output"]])
 
+    def without_reasoning(self, wire: Json) -> Json | None:
+        return None
+
     def tool(self, name: str, description: str, schema: Json) -> Json:
         return {"type": "function", "name": name, "description": description, "parameters": schema, "strict": False}
 

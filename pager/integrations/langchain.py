@@ -1,0 +1,147 @@
+"""`create_agent(model, tools, middleware=[PagerMiddleware(16_000)])`"""
+
+from collections.abc import Callable
+from typing import Any
+
+from pager.data import Json
+from pager.formats.base import marks_in
+from pager.integrations.adapter import Adapter, Recent, as_text, needs
+from pager.integrations.waiting import Blocking, Waiting, Yielding, with_retries
+from pager.window import Window
+
+with needs("langchain", "langchain"):
+    from langchain.agents.middleware import AgentMiddleware, ModelRequest, ToolCallRequest
+    from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage, convert_to_messages
+    from langchain_core.utils.function_calling import convert_to_openai_tool
+
+_THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
+_CALLS = ("tool_use", "tool_call", "function_call", "custom_tool_call")
+
+
+class PagerMiddleware(Adapter, AgentMiddleware[Any, Any]):
+    """Put it last, so that it sees what other middleware adds. The session is the graph's `thread_id`."""
+
+    def __init__(self, budget: int, **options: Any) -> None:
+        super().__init__(budget, **options)
+        self._windows: Recent[Window] = Recent()
+        self._definitions: dict[int, tuple[Any, Json]] = {}
+
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
+        return Blocking().run(self._call_model(request, handler, Blocking()))
+
+    async def awrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
+        return await self._call_model(request, handler, Yielding())
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
+        return self._result(request) or handler(request)
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
+        return await Yielding().store(self._result, request) or await handler(request)
+
+    async def _call_model(self, request: ModelRequest[Any], handler: Callable[..., Any], waiting: Waiting) -> Any:
+        thread, window = _thread(request), None
+
+        async def send(refusal: Exception | None) -> Any:
+            nonlocal window
+            if refusal:
+                await waiting.store(lambda: self.pager(thread).recover(refusal, window))
+            window, paged = await waiting.store(self._page, request)
+            return await waiting.result(handler(paged))
+
+        response = await with_retries(send)
+        assert window
+        reply = response.result[0]
+        self._windows.put((*_conversation(request), reply.id), window)
+        if usage := getattr(reply, "usage_metadata", None):
+            await waiting.store(self._observe, thread, window, usage["input_tokens"])
+        return response
+
+    def _page(self, request: ModelRequest[Any]) -> tuple[Window, ModelRequest[Any]]:
+        originals, model, settings = request.messages, request.model, request.model_settings
+        history = self._history(_conversation(request), originals, _converted)
+        name = next(filter(None, (getattr(model, field, None) for field in ("model_name", "model", "model_id"))), None)
+        window = self.pager(_thread(request)).fit(
+            history,
+            tools=list(map(self._definition, request.tools)),
+            system=request.system_message and _content(request.system_message),
+            model=name if isinstance(name, str) else None,
+            format="chat",
+        )
+        sent = window.messages[bool(window.frame.preamble.given) :]
+        if model._llm_type == "anthropic-chat" and not _is_marked(request):
+            settings = {"cache_control": {"type": "ephemeral"}} | settings
+        return window, request.override(
+            messages=[_restored(message, history, originals) for message in sent],
+            tools=[*request.tools, *(window.tools or [])[len(request.tools) :]],
+            model_settings=settings,
+        )
+
+    def _definition(self, tool: Any) -> Json:
+        if isinstance(tool, dict):
+            return tool
+        if id(tool) not in self._definitions:
+            # Working out a schema takes milliseconds. The tool is held so that its id is not used again.
+            kept = self._definitions if len(self._definitions) < 1000 else {}
+            self._definitions = kept | {id(tool): (tool, definition := convert_to_openai_tool(tool))}
+            return definition
+        return self._definitions[id(tool)][1]
+
+    def _result(self, request: ToolCallRequest) -> ToolMessage | None:
+        call, thread, messages = request.tool_call, _thread(request), request.state["messages"]
+        reply = next(message for message in reversed(messages) if isinstance(message, AIMessage))
+        window = self._windows.get((*_conversation(request), reply.id))
+        if window is None and thread is None:  # the session's last window may be another conversation's
+            window = self.pager().fit(self._history(_conversation(request), messages, _converted)[:-1], tools=[])
+        text = self._answer(thread, window, call["id"] or "", call["name"], call["args"])
+        return None if text is None else ToolMessage(text, tool_call_id=call["id"], name=call["name"])
+
+
+def _thread(request: Any) -> object:
+    return getattr(getattr(request.runtime, "execution_info", None), "thread_id", None)
+
+
+def _conversation(request: Any) -> tuple[object, object]:
+    return _thread(request), next((message.id for message in request.state.get("messages", ())), None)
+
+
+def _is_marked(request: ModelRequest[Any]) -> bool:
+    """Whether the caller places cache marks among the newest messages."""
+    return any(next(marks_in({"content": message.content}), None) for message in request.messages[-4:])
+
+
+def _content(message: BaseMessage) -> Any:
+    if isinstance(message.content, str):
+        return message.content
+    return [{"type": "text", "text": block} if isinstance(block, str) else block for block in message.content]
+
+
+def _converted(message: BaseMessage) -> Json:
+    content = _content(message)
+    if isinstance(message, ToolMessage):
+        return {"role": "tool", "tool_call_id": message.tool_call_id, "content": content}
+    if not isinstance(message, AIMessage):
+        role = "system" if isinstance(message, SystemMessage) else getattr(message, "role", "user")
+        return {"role": role, "content": content}
+    converted: Json = {"role": "assistant", "content": content}
+    if isinstance(content, list):
+        converted["content"] = [block for block in content if block.get("type") not in (*_THOUGHTS, *_CALLS)] or ""
+        converted["thinking_blocks"] = [block for block in content if block.get("type") in _THOUGHTS] or None
+    if calls := [*message.tool_calls, *message.invalid_tool_calls]:
+        functions = [(call["id"], {"name": call["name"] or "", "arguments": as_text(call["args"])}) for call in calls]
+        converted["tool_calls"] = [{"id": id or "", "type": "function", "function": body} for id, body in functions]
+    return converted
+
+
+def _restored(sent: Json, history: list[Json], originals: list[Any]) -> Any:
+    """The caller's own message, or a copy with the window's changes."""
+    if "at" not in sent:
+        return convert_to_messages([sent])[0]
+    original, converted = originals[sent["at"]], history[sent["at"]]
+    if converted.get("thinking_blocks") and "thinking_blocks" not in sent:
+        kept = [block for block in _content(original) if block.get("type") not in _THOUGHTS]
+        return original.model_copy(update={"content": kept})
+    return (
+        original
+        if sent["content"] == converted["content"]
+        else original.model_copy(update={"content": sent["content"]})
+    )

@@ -1,0 +1,161 @@
+"""`Agent(model, capabilities=[PagerCapability(16_000)])`"""
+
+import asyncio
+import bisect
+import dataclasses
+import itertools
+import operator
+from typing import Any
+
+from pager import feedback
+from pager.data import Json
+from pager.integrations.adapter import Adapter, Recent, as_text, function_call, needs
+from pager.integrations.waiting import ATTEMPTS
+from pager.window import Window
+
+with needs("pydantic-ai", "pydantic-ai-slim"):
+    from pydantic_ai import FunctionToolset, RetryModelRequest, RunContext, Tool, messages
+    from pydantic_ai.capabilities import AbstractCapability
+    from pydantic_ai.models import ModelRequestContext
+
+_PARTS = operator.attrgetter("parts")
+
+
+class PagerCapability(Adapter, AbstractCapability[Any]):
+    """The session is the run's `conversation_id`."""
+
+    def __init__(self, budget: int, **options: Any) -> None:
+        super().__init__(budget, **options)
+        self._windows: Recent[Window] = Recent()
+
+    def get_toolset(self) -> FunctionToolset[Any]:
+        async def answer(ctx: RunContext[Any], **arguments: Any) -> str | None:
+            return await self._result(ctx, ctx.tool_call_id or "", ctx.tool_name or "", arguments)
+
+        described = [(tool["name"], tool["description"], tool["parameters"]) for tool in self._own_tools]
+        return FunctionToolset([Tool.from_schema(answer, *tool, takes_ctx=True) for tool in described])
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, call: Any, tool_def: Any, args: Any, handler: Any
+    ) -> Any:
+        if any(tool["name"] == call.tool_name for tool in self._own_tools):
+            return await handler(args)
+        held = await self._result(ctx, call.tool_call_id, call.tool_name, call.args or {})
+        return await handler(args) if held is None else held
+
+    async def _result(self, ctx: RunContext[Any], *call: Any) -> str | None:
+        return await asyncio.to_thread(self._answer, ctx.conversation_id, self._windows.get(ctx.run_id), *call)
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        return await asyncio.to_thread(self._page, ctx, request_context)
+
+    async def after_model_request(self, ctx: RunContext[Any], *, request_context: Any, response: Any) -> Any:
+        # Models that are stand-ins report a guess.
+        if (window := self._windows.get(ctx.run_id)) and request_context.model.system not in ("function", "test"):
+            await asyncio.to_thread(self._observe, ctx.conversation_id, window, response.usage.input_tokens)
+        return response
+
+    async def on_model_request_error(self, ctx: RunContext[Any], *, request_context: Any, error: Exception) -> Any:
+        if request_context.attempt >= ATTEMPTS or not feedback.is_curable(error):
+            raise error
+        await asyncio.to_thread(lambda: self.pager(ctx.conversation_id).recover(error, self._windows.get(ctx.run_id)))
+        raise RetryModelRequest from error
+
+    def _page(self, ctx: RunContext[Any], request: ModelRequestContext) -> ModelRequestContext:
+        parameters, settings = request.model_request_parameters, request.model_settings or {}
+        groups = list(map(_PARTS, request.messages))
+        parts = list(itertools.chain.from_iterable(groups))
+        history = self._history(ctx.conversation_id, parts, _converted)
+        window = self.pager(ctx.conversation_id).fit(
+            history,
+            tools=[
+                {"name": tool.name, "description": tool.description, "parameters": tool.parameters_json_schema}
+                for tool in (*parameters.function_tools, *parameters.output_tools)
+            ],
+            system="\n\n".join(part.content for part in parameters.instruction_parts or ()) or None,
+            model=request.model.model_name,
+            format="responses",
+        )
+        self._windows.put(ctx.run_id, window)
+        ends = list(itertools.accumulate(map(len, groups)))
+        paged: list[Any] = []
+        for index, items in itertools.groupby(window.messages, lambda item: _owner(item, ends)):
+            paged += _restored(None if index is None else request.messages[index], list(items), history, parts)
+        if request.model.system == "anthropic" and not any("cache" in name for name in settings):
+            settings = {**settings, "cache": True}
+        return dataclasses.replace(request, messages=paged, model_settings=settings or request.model_settings)
+
+
+def _converted(part: Any) -> Json:
+    """A part as a Responses item."""
+    match part:
+        case messages.SystemPromptPart():
+            return {"role": "system", "content": str(part.content)}
+        case messages.UserPromptPart():
+            return {"role": "user", "content": _content(part.content)}
+        case messages.TextPart():
+            return {"role": "assistant", "content": part.content}
+        case messages.ThinkingPart():
+            return {"type": "reasoning", "summary": [part.content], "encrypted_content": part.signature}
+        case messages.ToolCallPart():
+            return function_call(part.tool_call_id, part.tool_name, part.args or {})
+        case messages.ToolReturnPart():
+            output = _content([part.model_response_str(), *part.files]) if part.files else part.model_response_str()
+            return {"type": "function_call_output", "call_id": part.tool_call_id, "output": output}
+        case messages.RetryFeedbackPart():
+            return {"role": "user", "content": part.model_response()}
+        case messages.CapabilityPart():
+            return {"role": "user", "content": _content(part.model_content())}
+        case messages.NativeToolCallPart() | messages.NativeToolReturnPart():
+            return {"type": "server_tool", "data": as_text(getattr(part, "args", None) or getattr(part, "content", ""))}
+        case messages.FilePart() | messages.SpeechPart():
+            return {"type": "attachment"}
+    # Compactions, and changes to the tools or instructions, have to stay.
+    return {"type": "configuration_update", "content": as_text(getattr(part, "content", ""))}
+
+
+def _content(content: Any) -> Any:
+    if not isinstance(content, list | tuple):
+        return str(getattr(content, "content", content))
+    return [_block(item) for item in content if not isinstance(item, messages.CachePoint)]
+
+
+def _block(item: Any) -> Json:
+    if isinstance(item, str | messages.TextContent):
+        return {"type": "input_text", "text": _content(item)}
+    image = isinstance(item, messages.ImageUrl) or getattr(item, "is_image", False)
+    url = item.data_uri if isinstance(item, messages.BinaryContent) else getattr(item, "url", "")
+    return {"type": "input_image" if image else "input_file", "url": url}
+
+
+def _owner(item: Json, ends: list[int]) -> int | None:
+    return bisect.bisect(ends, item["at"]) if "at" in item else None
+
+
+def _restored(message: Any, items: list[Json], history: list[Json], parts: list[Any]) -> list[Any]:
+    """A message as the window has it, or the messages that the pager has put in."""
+    if message is None:
+        return [_inserted(item, parts) for item in items]
+    kept = [parts[item["at"]] if item == history[item["at"]] else _changed(parts[item["at"]], item) for item in items]
+    whole = len(kept) == len(message.parts) and all(map(operator.is_, kept, message.parts))
+    return [message if whole else dataclasses.replace(message, parts=kept)]
+
+
+def _changed(part: Any, item: Json) -> Any:
+    content = item.get("output", item.get("content"))
+    if not isinstance(part, messages.ToolReturnPart):
+        return messages.UserPromptPart(content)
+    if isinstance(content, list):  # a note has been added to a result with files
+        content = ["\n\n".join(block["text"] for block in content if "text" in block), *part.files]
+    return messages.ToolReturnPart(part.tool_name, content, part.tool_call_id, timestamp=part.timestamp)
+
+
+def _inserted(item: Json, parts: list[Any]) -> Any:
+    if item.get("role") == "assistant":
+        return messages.ModelResponse([messages.TextPart(item["content"])])
+    if "call_id" not in item:
+        return messages.ModelRequest([messages.UserPromptPart(item["content"])])
+    name = next(part.tool_name for part in parts if getattr(part, "tool_call_id", None) == item["call_id"])
+    return messages.ModelRequest([messages.ToolReturnPart(name, item["output"], item["call_id"])])
