@@ -18,7 +18,7 @@ def price(tokens: float, fresh: float) -> float:
 
 def pieces(request: Json) -> list[Json]:
     """A request of any format in the order that a cache reads it: tools, system prompt, messages."""
-    head = [{name: request[name]} for name in ("tools", "system", "instructions") if name in request]
+    head: list[Json] = [{name: request[name]} for name in ("tools", "system", "instructions") if name in request]
     return [*head, *request["input" if "input" in request else "messages"]]
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import attrs
 
+from pager.controls import one_line
 from pager.data import Json
 
 TRACE_VERSION = 1
@@ -15,7 +16,7 @@ class Event:
     """Something that the pager did, and why. It holds ids and sizes, never a page's content."""
 
     kind: str
-    """window, sweep, keep, shorten, excerpt, summary, evict, prefetch, fault, hold, restore, strip, warning, ..."""
+    """window, sweep, evict, fault, hold, ...: docs/monitoring.md lists them all."""
     reason: str
     turn: int = attrs.field(default=0, kw_only=True)
     page: str | None = attrs.field(default=None, kw_only=True)
@@ -25,7 +26,11 @@ class Event:
 
     def __str__(self) -> str:
         size = f"{self.tokens:,} tokens" if self.tokens else ""
-        return f"turn {self.turn:<4} {self.kind:<8} {self.page or '':<9} {size:>14}  {self.reason}"
+        return f"turn {self.turn:<4} {self.kind:<8} {self.page or '':<9} {size:>14}  {one_line(self.reason)}"
+
+    def as_json(self) -> Json:
+        """The public form: one line of a trace in JSON Lines."""
+        return {"version": TRACE_VERSION, **attrs.asdict(self)}
 
     def as_row(self) -> list[Any]:
         return [self.kind, self.reason, self.turn, self.page, self.tokens, self.detail]

@@ -1,15 +1,21 @@
 """Where events go as they happen."""
 
+import json
 import logging
+import os
 from collections.abc import Callable
 
+from pager.controls import one_line
+from pager.errors import InputError
 from pager.events import Event
 
 log = logging.getLogger("pager")
 
+_NOTABLE = frozenset({"sweep", "fault", "hold", "missing", "overflow", "stale"})
+
 
 class Listener:
-    """Passes events on to the log and to the caller's hook. A warning is logged once."""
+    """Passes events on to the log and to the caller's hook. A warning is logged as one only once."""
 
     def __init__(self, hook: Callable[[Event], None] | None) -> None:
         self._hook = hook
@@ -18,11 +24,31 @@ class Listener:
     def __call__(self, event: Event) -> None:
         if event.kind == "warning" and (topic := event.reason[:30]) not in self._warned:
             self._warned.add(topic)
-            log.warning("pager: %s", event.reason)
+            log.warning("pager: %s", one_line(event.reason), extra={"pager_event": event})
         else:
-            log.debug("%s", event)
+            level = logging.INFO if event.kind in _NOTABLE else logging.DEBUG
+            log.log(level, "%s", event, extra={"pager_event": event})
         if self._hook:
             try:
                 self._hook(event)
             except Exception:
                 log.exception("pager: on_event raised")
+
+
+class JsonLines:
+    """An `on_event` hook that appends each event to a file, with `labels` such as the session's name."""
+
+    def __init__(self, path: str | os.PathLike[str], **labels: object) -> None:
+        self._path, self._labels = os.path.abspath(path), labels
+        try:
+            self._append(b"")
+        except OSError as error:
+            raise InputError(f"cannot write events to {path}: {error.strerror}") from error
+
+    def __call__(self, event: Event) -> None:
+        self._append(json.dumps(self._labels | event.as_json(), default=str).encode() + b"\n")
+
+    def _append(self, line: bytes) -> None:
+        # One write to a file opened anew: processes can share it, and it can be rotated.
+        with open(self._path, "ab", buffering=0) as file:
+            file.write(line)

@@ -186,7 +186,10 @@ def test_a_folder_means_the_logs_in_it(tmp_path, caplog):
         (b'[{"role": "user", "content": "hi"}, {"role": "wizard"}]', "message 2: unknown role 'wizard'"),
         (b'[{"role": "user", "content": "hi"}, 7]', "message 2: a message must be a dict"),
         (b'{"messages": [{"role": "user", "content": "hi"}], "tools": 7}', "tools must be a list"),
-        (b'{"type": "message", "message": {"role": "toolResult"}}', "toolCallId"),
+        (
+            b'{"type": "message", "message": {"role": "toolResult"}}',
+            "line 1: the entry cannot be read: it has no 'toolCallId'",
+        ),
     ],
     ids=range(11),
 )

@@ -112,7 +112,8 @@ def _replay(runs: list[Run], policies: dict[str, Policy], budgets: list[int], re
                     with paged(recording, budget, policies[name]) as (pager, fit):
                         result = recording.replay(fit, lambda: bar.update(share))  # noqa: B023
                         if report:
-                            report.add(pager, f"{name}, {budget:,}", group=run.id, misses=result.misses)
+                            missed = {call: [need.text for need in needs] for call, needs in result.misses.items()}
+                            report.add(pager, f"{name} at {budget:,}", run=f"{number}. {run.id}", missed=missed)
                     yield Row(run, name, budget, result)
                 except BudgetError as error:
                     yield Row(run, name, budget, refusal=str(error))

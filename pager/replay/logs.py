@@ -14,7 +14,8 @@ from typing import Any
 import attrs
 
 from pager.errors import InputError
-from pager.replay.runs import Run, run_in_record, runs_in_log
+from pager.replay.agents import log_of
+from pager.replay.runs import Run, run_in_record
 
 log = logging.getLogger("pager")
 
@@ -46,10 +47,7 @@ def _read_folder(folder: Path) -> list[Run]:
 
 def _read_file(path: Path) -> list[Run]:
     records = list(_records(path, _text(path)))
-    try:
-        found = list(_runs(path, records))
-    except (KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path}: an entry lacks what such a log should have ({error!r})") from error
+    found = list(_runs(path, records))
     if not found:
         raise InputError(f"{path}: it holds no messages")
     name = _LOG_NAME.sub("", path.name)
@@ -69,17 +67,25 @@ def _runs(path: Path, records: list[tuple[int, Any]]) -> Iterator[tuple[int, Run
         records = [(records[0][0], item) for item in records[0][1]]
     runs = [(line, run_in_record(record)) for line, record in records]
     if not any(run for _, run in runs):
-        if all(isinstance(record, dict) for _, record in records):
-            try:
-                yield from ((0, run) for run in runs_in_log([record for _, record in records]) or () if run.messages)
-            except InputError as error:
-                raise InputError(f"{path}: {error}") from None
+        yield from ((0, run) for run in _runs_in_log(path, records) if run.messages)
         return
     for line, run in runs:
         if run and run.messages:
             yield line, run
         else:
             log.warning("pager: %s, line %d: skipped an entry that holds no messages", path, line)
+
+
+def _runs_in_log(path: Path, records: list[tuple[int, Any]]) -> list[Run]:
+    if not (reader := log_of([record for _, record in records if isinstance(record, dict)])):
+        return []
+    for line, record in records:
+        try:
+            reader.read(record)
+        except (KeyError, TypeError, AttributeError, InputError) as error:
+            cause = f"it has no {error}" if isinstance(error, KeyError) else error
+            raise InputError(f"{path}, line {line}: the entry cannot be read: {cause}") from error
+    return reader.runs()
 
 
 def _text(path: Path) -> str:

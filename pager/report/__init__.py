@@ -1,0 +1,74 @@
+"""A session's trace as one HTML file that needs no network and no server."""
+
+import base64
+import gzip
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pager import past
+from pager.core import Pager
+from pager.data import Json
+from pager.errors import InputError
+from pager.report.conversation import Conversation
+from pager.report.facts import facts_panel
+from pager.templates import FOLDER, Templates
+
+__all__ = ["Report", "write_report"]
+
+_ASSETS = {
+    "chart_licence": "uPlot.LICENSE.txt",
+    "chart_script": "uPlot.iife.min.js",
+    "chart_style": "uPlot.min.css",
+    "plots_script": "report_plots.js",
+    "script": "report.js",
+    "style": "report.css",
+}
+
+
+def write_report(pagers: Mapping[str, Pager], path: str | os.PathLike[str]) -> None:
+    """Write the sessions of these open pagers side by side, each under its name."""
+    report = Report(path)
+    for name, pager in pagers.items():
+        report.add(pager, name)
+    report.write()
+
+
+class Report:
+    """Takes sessions one at a time, so that each pager can be closed before the next is made."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path = Path(path)
+        if not self._path.parent.is_dir():
+            raise InputError(f"cannot write {path}: there is no folder {self._path.parent}")
+        if self._path.exists() and self._path.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"will not write a report over {path}, which is not an .html file")
+        self._entries: list[Json] = []
+
+    def add(self, pager: Pager, name: str, *, run: str = "", missed: Mapping[int, Sequence[str]] | None = None) -> None:
+        """Sessions with the same `run` are compared. `missed` holds what a replay found lacking, by step from 1."""
+        conversations: dict[str, Conversation] = {}
+        for sent in past.steps(pager):
+            first_page = "".join(sent.frame.transcript.keys[1:2])
+            if first_page not in conversations:
+                conversations[first_page] = Conversation()
+            conversations[first_page].add(sent, (missed or {}).get(sent.number, ()))
+        facts = _packed(facts_panel(pager))
+        for number, conversation in enumerate(conversations.values(), 1):
+            entry = {"run": run, "conversation": number, "name": name, "data": _packed(conversation.as_json())}
+            self._entries.append(entry | ({"facts": facts} if number == 1 else {}))
+
+    def write(self) -> None:
+        if not self._entries:
+            raise InputError("there is nothing to report: no window has been made")
+        assets = {name: (FOLDER / file).read_text(encoding="utf-8") for name, file in _ASSETS.items()}
+        try:
+            self._path.write_text(Templates().render("report", entries=self._entries, **assets), encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"cannot write {self._path}: {error.strerror}") from error
+
+
+def _packed(value: object) -> str:
+    """Compressed, and in letters that mean nothing to HTML. The browser unpacks only what is looked at."""
+    return base64.b64encode(gzip.compress(json.dumps(value, separators=(",", ":")).encode(), 5, mtime=0)).decode()

@@ -1,0 +1,34 @@
+"""Opening a stored session, for the commands that only look at it."""
+
+import argparse
+import contextlib
+from collections.abc import Iterator
+
+from pager.cli.stores import add_store_options, open_store
+from pager.core import Pager
+from pager.errors import InputError
+from pager.session import sessions
+
+_NAMED = 5
+
+
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
+    add_store_options(parser)
+    parser.add_argument("--templates", metavar="FOLDER", help="the agent's own templates, if it has any")
+
+
+@contextlib.contextmanager
+def open_sessions(options: argparse.Namespace, names: list[str]) -> Iterator[list[Pager]]:
+    """A pager on each named session; with no names, on the one that was used last."""
+    with open_store(options) as store:
+        known = list(sessions(store))
+        if not known:
+            raise InputError(f"the store at {options.store} holds no session")
+        for name in names:
+            if name not in known:
+                latest = ", ".join(known[:_NAMED])
+                raise InputError(f"the store at {options.store} has no session {name!r}; its latest are {latest}")
+        # These pagers make no window, so the budget and the counter do not matter, and no vocabulary is loaded.
+        settings = {"store": options.store, "storage_options": dict(options.storage_option), "count": len}
+        # Nor are they closed, which would flush a live agent's rows for it.
+        yield [Pager(1, session=name, templates=options.templates, **settings) for name in names or known[:1]]

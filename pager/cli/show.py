@@ -1,0 +1,94 @@
+"""`pager show`: a session's trace, one step's window, or one page."""
+
+import argparse
+import json
+
+from pager.cli.reading import add_reading_options, open_sessions
+from pager.cli.terminal import one_line, safe
+from pager.core import Pager
+from pager.cost import pieces
+from pager.data import Json
+from pager.errors import InputError
+from pager.formats import Format, content
+from pager.past import events_by_step
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("session", nargs="?", metavar="SESSION", help="default: the latest")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--step", type=int, metavar="N", help="the window of this call, from 1; -1 is the last")
+    which.add_argument("--page", metavar="ID", help="this page's text and moves")
+    which.add_argument("--stats", action="store_true", help="the health metrics, as JSON")
+    parser.add_argument("--json", action="store_true", help="print JSON; for the trace, JSON Lines")
+    add_reading_options(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    with open_sessions(options, [options.session] if options.session else []) as (pager,):
+        if options.step is not None:
+            _step(pager, options.step, options.json)
+        elif options.page is not None:
+            _page(pager, options.page, options.json)
+        elif options.stats:
+            print(json.dumps(pager.stats(), indent=2))
+        else:
+            _trace(pager, options.json)
+
+
+def _trace(pager: Pager, as_json: bool) -> None:
+    step = 0
+    for event in pager.events:
+        step += event.kind == "window"
+        if as_json:
+            print(json.dumps(event.as_json()))
+        else:
+            print(f"{event} (step {step})" if event.kind == "window" else event)
+
+
+def _step(pager: Pager, number: int, as_json: bool) -> None:
+    steps = events_by_step(pager.events)
+    if not 0 < abs(number) <= len(steps):
+        raise InputError(f"session {pager.session!r} has no step {number}: it has {len(steps)}, counted from 1")
+    number = number if number > 0 else len(steps) + 1 + number
+    sent, events = steps[number - 1]
+    window = pager.window_at(sent.detail["step"])
+    if as_json:
+        trace = [event.as_json() for event in (*events, sent)]
+        print(json.dumps({"step": number, "tokens": sent.tokens, "events": trace, "request": window.request}, indent=2))
+        return
+    budget, history = sent.detail["budget"], sent.detail["history"]
+    print(f"step {number} of {len(steps)}: {sent.tokens:,} tokens of {budget:,}; the full history has {history:,}")
+    for event in events:
+        print(event)
+    for piece in pieces(window.request):
+        for title, text in _sections(piece, window.frame.preamble.format):
+            _print_section(title, text)
+
+
+def _sections(piece: Json, format: Format) -> list[tuple[str, str]]:
+    match list(piece.items()):
+        case [("tools", tools)]:
+            return [("tools", json.dumps(tools, ensure_ascii=False))]
+        case [("system" | "instructions", body)]:
+            return [("system", content.read(body)["text"])]
+    return [
+        (part.role, "\n".join(filter(None, [part.text, part.opaque, *(call.text for call in part.calls)])))
+        for part in format.split(piece)
+    ]
+
+
+def _page(pager: Pager, id: str, as_json: bool) -> None:
+    page = pager.page(id)
+    events = [event for event in pager.events if event.page == page.id]
+    if as_json:
+        about = {"id": page.id, "role": page.role, "tool": page.tool, "turn": page.turn, "text": page.text}
+        print(json.dumps(about | {"events": [event.as_json() for event in events]}, indent=2))
+        return
+    for event in events:
+        print(event)
+    _print_section(f"{page.id}, turn {page.turn}, {page.role} {page.tool or ''}", page.text)
+
+
+def _print_section(title: str, text: str) -> None:
+    """The text is indented, so that none of it can pass for a title."""
+    print(f"\n── {one_line(title)}\n   " + safe(text.replace("\r\n", "\n")).replace("\n", "\n   "))

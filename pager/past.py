@@ -1,0 +1,94 @@
+"""Every window that a session was sent, made again from the store in one pass."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import attrs
+
+from pager import formats
+from pager.events import Event
+from pager.frame import Frame
+from pager.slots import Slot
+from pager.window import Window, make_window
+
+if TYPE_CHECKING:
+    from pager.core import Pager
+
+
+@attrs.frozen(eq=False)
+class Sent:
+    """One step of a session."""
+
+    number: int
+    """From 1, across all of the session's conversations."""
+    parent: "Sent | None" = attrs.field(repr=False)
+    """The step whose history this one's goes on from."""
+    frame: Frame
+    slots: list[Slot]
+    event: Event
+    """Its event of the kind "window"."""
+    events: list[Event]
+    """The decisions that made the window, and what came of sending it."""
+
+    def window(self) -> Window:
+        """As it was sent, but for cache marks."""
+        return self._window(self.slots)
+
+    def unpaged(self) -> Window:
+        """What would have been sent with no limit: the whole history, and the same pins and facts."""
+        frame = self.frame
+        pages = frame.transcript.pages(range(1, frame.length + 1))
+        notes = [slot for slot in self.slots if slot.kind in ("pin", "fact", "notice")]
+        # Reasoning that is bound to the windows that were sent would be refused after any other start.
+        bare = frame.preamble.format.binds_reasoning(frame.model)
+        return self._window([*notes, *(frame.renderer.raw(page, bare=bare) for page in pages)])
+
+    def _window(self, slots: list[Slot]) -> Window:
+        return make_window(self.frame, slots, self.frame.assemble(slots), cache_marks=False)
+
+
+def steps(pager: "Pager") -> Iterator[Sent]:
+    """The session's steps, oldest first."""
+    made: dict[str | None, Sent] = {}
+    for number, (event, events) in enumerate(events_by_step(pager.events), 1):
+        with pager._open():
+            engine = pager._engine
+            data = engine.session.get(event.detail["step"])
+            parent = made.get(data["parent"])
+            transcript = parent.frame.transcript if parent else engine.histories.empty()
+            keys = data["keys"]
+            if parent and len(transcript) > parent.frame.length:  # another branch has gone on with it
+                keys, transcript = transcript.keys[1 : parent.frame.length + 1] + keys, engine.histories.empty()
+            for key in keys:
+                transcript.link(key)
+            transcript.pages(range(len(transcript) - len(data["keys"]) + 1, len(transcript) + 1))
+            system, given = engine.session.get(data["prompt"])
+            tools = engine.session.get(data["tools"])
+            preamble = engine.preambles.get(formats.named(data["format"]), system, given, tools)
+            frame = engine._frame(transcript, len(transcript), preamble, data["model"])
+            slots = parent.slots[: data["kept"]] if parent else []
+            slots += [frame.renderer.again(transcript, Slot.from_row(row)) for row in data["slots"]]
+        made[event.detail["step"]] = sent = Sent(number, parent, frame, slots, event, events)
+        yield sent
+
+
+def events_by_step(trace: Iterable[Event]) -> list[tuple[Event, list[Event]]]:
+    """Each "window" event, with the others that belong to its step.
+
+    A decision comes before its window. A recall or a hold comes after, and bears the turn of the window it answers.
+    """
+    grouped: list[tuple[Event, list[Event]]] = []
+    by_turn: dict[int, list[Event]] = {}
+    waiting: list[Event] = []
+    for event in trace:
+        if event.kind != "window":
+            waiting.append(event)
+            continue
+        own: list[Event] = []
+        for other in waiting:
+            (by_turn.get(other.turn, own) if other.turn and other.turn != event.turn else own).append(other)
+        grouped.append((event, own))
+        by_turn[event.turn], waiting = own, []
+    for other in waiting if grouped else ():
+        (by_turn.get(other.turn, grouped[-1][1]) if other.turn else grouped[-1][1]).append(other)
+    return grouped
