@@ -3,12 +3,15 @@
 from pager.core import Pager
 from pager.errors import BudgetError, InputError, PagerError, PolicyError, StoreError
 from pager.events import Event
+from pager.facts import Fact, Facts
 from pager.pages import Hit, Page
 from pager.window import Window
 
 __all__ = [
     "BudgetError",
     "Event",
+    "Fact",
+    "Facts",
     "Hit",
     "InputError",
     "Page",

@@ -6,6 +6,7 @@ from typing import Any
 from pager import formats
 from pager.data import plain
 from pager.errors import InputError
+from pager.facts.tools import remember
 from pager.formats import Format
 from pager.pages import Call
 from pager.recall import Recall
@@ -30,6 +31,7 @@ def answer(window: Window, call: Call, high_stakes: HighStakes) -> str | None:
     """The text of the call's result, or None if the caller should run it."""
     frame = window.frame
     if call.name == (frame.preamble.recall or RECALL_NAMES[0]):
+        frame.session.sync()  # another worker may have marked a page as stale
         text, events = Recall(frame, window.slots, _room(window)).answer(call.parsed)
         frame.session.write(events=events)
         return text
@@ -38,6 +40,8 @@ def answer(window: Window, call: Call, high_stakes: HighStakes) -> str | None:
             event = frame.event("hold", f"{call.name} was given a pointer in place of text", frame.transcript[position])
             frame.session.write(events=[event])
             return frame.renderer.templates.render("copied", id=id, recall=frame.preamble.recall)
+    if call.name in frame.preamble.own:
+        return remember(frame, call.parsed)
     return hold(frame, window.slots, call, _room(window)) if is_high_stakes(high_stakes, call) else None
 
 

@@ -20,6 +20,10 @@ from pager.data import Json, digest
 from pager.engine import Engine
 from pager.errors import InputError, PagerError
 from pager.events import Event, Trace
+from pager.facts import Decay
+from pager.facts.api import Revalidate
+from pager.facts.sameness import SIMILARITY, Judge
+from pager.facts.session import SessionFacts, default_budget
 from pager.formats.base import canonical
 from pager.listener import Listener
 from pager.pages import PAGE_ID, Fidelity, Hit, Label, Page, short_id
@@ -60,6 +64,13 @@ class Pager:
         observations: Observations = None,
         storage_options: dict[str, str] | None = None,
         on_event: Callable[[Event], None] | None = None,
+        namespace: str | None = None,
+        fact_budget: int | None = None,
+        remember: bool = False,
+        similarity: float = SIMILARITY,
+        judge: Judge | None = None,
+        revalidate: Revalidate | None = None,
+        decay: Decay | None = None,
     ) -> None:
         if isinstance(budget, bool) or not isinstance(budget, int) or budget <= 0:
             raise InputError(f"budget must be a whole number of tokens above 0, not {budget!r}")
@@ -79,9 +90,19 @@ class Pager:
         self._release = weakref.finalize(self, opened.release)
         self._release.atexit = False  # the journal has everything, so exit need not wait for a flush
         name, listener, embedder = self.session, Listener(on_event), choose_embedder(embed)
+        self.facts = facts = SessionFacts(
+            Session(opened, name, clock, listener, embedder),
+            namespace,
+            default_budget(budget) if fact_budget is None else fact_budget,
+            resumed=bool(session),
+            similarity=similarity,
+            judge=judge,
+            revalidate=revalidate,
+            decay=decay,
+        )
 
         def start() -> Engine:
-            state = Session(opened, name, clock, listener, embedder)
+            facts.attach(state := Session(opened, name, clock, listener, embedder))
             return Engine(
                 state,
                 budget,
@@ -91,6 +112,8 @@ class Pager:
                 formats.named(format) if format else None,
                 observations,
                 Summaries(summarize, state) if summarize else None,
+                facts,
+                bool(remember),
             )
 
         self._start = start
@@ -390,6 +413,7 @@ class Pager:
         with self._lock:
             if self._release.alive and self._engine.summaries:
                 self._session.write(events=self._engine.summaries.close())
+            self.facts.release()
             if self._release.detach():
                 self._store.close()
 

@@ -9,13 +9,14 @@ from pager import formats
 from pager.advisor import Advisor
 from pager.data import Json, plain
 from pager.errors import BudgetError, InputError
+from pager.facts.session import SessionFacts
 from pager.fit import Fit
 from pager.formats import Format
 from pager.frame import Frame
 from pager.histories import Histories
 from pager.layouts import Layouts
 from pager.pages import Meter
-from pager.preamble import Preamble, Preambles
+from pager.preamble import Preamble, Preambles, remember_tool
 from pager.render import Renderer
 from pager.session import Session
 from pager.step import Memo
@@ -39,6 +40,8 @@ class Engine:
         format: Format | None,
         observations: Observations,
         summaries: Summaries | None,
+        facts: SessionFacts,
+        remember: bool,
     ) -> None:
         self.session, self.advisor, self.templates, self.summaries = session, advisor, templates, summaries
         self._budget, self._format, self._own_count = budget, format, count
@@ -46,7 +49,8 @@ class Engine:
         self.meter = Meter(self.count)
         self.histories = Histories(session, self.meter, observations, format)
         self.layouts = Layouts(session)
-        self.preambles = Preambles(session, templates, self.count, [])
+        self.preambles = Preambles(session, templates, self.count, [remember_tool(templates)] if remember else [])
+        self._facts = facts
         self._renderers: dict[str | None, Renderer] = {}
         self._memo = Memo()
         self.limits: dict[str | None, int] = {}
@@ -110,6 +114,7 @@ class Engine:
             renderer=self._renderers[preamble.recall],
             advisor=self.advisor,
             memo=self._memo,
+            facts=self._facts,
         )
 
     def window_at(self, step: str | None) -> Window | None:

@@ -8,6 +8,7 @@ import attrs
 from pager import invariants, notices
 from pager.data import digest
 from pager.events import Event
+from pager.facts.placement import placement
 from pager.frame import Frame
 from pager.layouts import Layout, Layouts
 from pager.pages import Page
@@ -40,6 +41,10 @@ class Fit:
         frame = self._frame
         self._events += notices.rereads(frame, self._slots, self._new, self._paged)
         self._update_pins()
+        self._facts = facts = placement(frame, self._slots, self._new, high_stakes)
+        self._stale = facts.stale if facts else frozenset()
+        if facts:
+            self._slots = facts.update(self._slots, self._with_notes)
         if pinned := self._pinned_but_away():
             self._sweep("a page that was paged out is now pinned", Orders(pinned=pinned))
         self._assembly = frame.assemble(self._slots)
@@ -50,6 +55,8 @@ class Fit:
         elif self._paged and self._new:
             self._prefetch()
         self._strip_reasoning(unbind)
+        if facts:
+            self._events += facts.events(self._slots)
         window = make_window(frame, self._slots, self._assembly, tuple(p.id for p in self._missing), cache_marks)
         self._journal(window, store_pages, started)
         return window
@@ -71,8 +78,11 @@ class Fit:
         return [page for page in away if invariants.is_pinned(frame, page)]
 
     def _append(self, notes: Sequence[Slot]) -> None:
+        self._slots = self._with_notes(self._slots, notes)
+
+    def _with_notes(self, slots: Sequence[Slot], notes: Sequence[Slot]) -> list[Slot]:
         """Add notes as near to the end as they can go: the user's new words, or an unfinished reply, stay last."""
-        slots, transcript = self._slots, self._frame.transcript
+        transcript = self._frame.transcript
         last = transcript[self._frame.length] if self._frame.length else None
         index = len(slots)
         while last and last.role != "tool" and index and slots[index - 1].is_page:
@@ -84,14 +94,16 @@ class Fit:
                 index = len(slots)
                 break
             index -= 1
-        slots[index:index] = notes
+        return [*slots[:index], *notes, *slots[index:]]
 
     def _sweep(self, reason: str, orders: Orders) -> None:
-        frame, room = self._frame, self._frame.room
-        orders = attrs.evolve(orders, summary=self._summaries.get if self._summaries else None)
+        frame, room, facts = self._frame, self._frame.room, self._facts
+        summary, reserve = self._summaries.get if self._summaries else None, facts.reserve if facts else 0
+        orders = attrs.evolve(orders, summary=summary, reserve=orders.reserve + reserve, stale=self._stale)
         # A sweep cannot foresee what the repairs of an untidy history will add, so it may need another go.
         for attempt in range(_ATTEMPTS):
             sweep = Sweep(frame, self._slots, room, orders)
+            sweep.slots = facts.scrub(sweep.slots) if facts else sweep.slots
             self._assembly = frame.assemble(sweep.slots)
             if self._assembly.tokens <= frame.room and sweep.slots:
                 break
@@ -99,6 +111,9 @@ class Fit:
         else:
             pinned = frame.transcript.pages(slot.position for slot in sweep.slots if slot.why == "pinned")
             raise invariants.over_budget(frame, pinned, [slot for slot in self._slots if slot.kind == "pin"])
+        if facts:
+            sweep.slots = facts.after_sweep(sweep.slots, self._with_notes)
+            self._assembly = frame.assemble(sweep.slots)
         freed = sum(slot.tokens for slot in self._slots) - self._assembly.tokens
         self._events += [frame.event("sweep", reason, tokens=max(0, freed)), *sweep.events()]
         self._events += [frame.event("missing", "a source did not fit", page, page.tokens) for page in sweep.missing]
@@ -110,13 +125,13 @@ class Fit:
 
     def _prefetch(self) -> None:
         frame = self._frame
-        note = prefetch(frame, self._slots, self._new, frame.room - self._assembly.tokens, frozenset())
+        note = prefetch(frame, self._slots, self._new, frame.room - self._assembly.tokens, self._stale)
         if not note:
             return
         needed = note.tokens + frame.renderer.fenced(note.text)[1]
         if needed > frame.room - self._assembly.tokens and question_in(self._new):
             self._sweep("the question needs paged-out text", Orders(reserve=needed))
-            note = prefetch(frame, self._slots, self._new, 0, frozenset()) or note
+            note = prefetch(frame, self._slots, self._new, 0, self._stale) or note
         without = list(self._slots)
         while note.quotes:
             self._append([note])

@@ -1,6 +1,7 @@
 """Everything that one window is made from."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -15,6 +16,9 @@ from pager.session import Session
 from pager.slots import Slot
 from pager.step import Memo, Step
 from pager.transcript import Transcript
+
+if TYPE_CHECKING:
+    from pager.facts.session import SessionFacts
 
 _MOST_MATCHES = 20_000
 
@@ -33,6 +37,7 @@ class Frame:
     renderer: Renderer
     advisor: Advisor
     memo: Memo
+    facts: "SessionFacts"
 
     @property
     def session(self) -> Session:

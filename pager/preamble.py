@@ -18,6 +18,7 @@ from pager.tokens import Count
 from pager.transcript import RECALL_NAMES
 
 TOOL_TOKENS = 8
+REMEMBER = "remember"
 _REMEMBERED = 8
 
 
@@ -31,14 +32,20 @@ class Tool:
 
 
 def recall_tool(templates: Templates) -> Tool:
+    return _tool(templates, RECALL_NAMES[0], dict.fromkeys(("id", "lines", "pattern", "query"), "string"))
+
+
+def remember_tool(templates: Templates) -> Tool:
+    return _tool(templates, REMEMBER, {"content": "string", "key": "string", "minutes": "number", "retract": "string"})
+
+
+def _tool(templates: Templates, name: str, types: dict[str, str]) -> Tool:
     try:
-        texts = json.loads(templates.render("recall_tool"))
-        properties = {
-            name: {"type": "string", "description": texts[name]} for name in ("id", "lines", "pattern", "query")
-        }
-        return Tool(RECALL_NAMES[0], texts["description"], {"type": "object", "properties": properties})
+        texts = json.loads(templates.render(f"{name}_tool"))
+        properties = {argument: {"type": type, "description": texts[argument]} for argument, type in types.items()}
+        return Tool(name, texts["description"], {"type": "object", "properties": properties})
     except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"recall_tool.j2 must be JSON with the keys of the original: {error}") from error
+        raise InputError(f"{name}_tool.j2 must be JSON with the keys of the original: {error}") from error
 
 
 @attrs.frozen(kw_only=True)
@@ -52,6 +59,8 @@ class Preamble:
     """The caller's tools and the pager's."""
     recall: str | None
     """The name that the recall tool goes by."""
+    own: frozenset[str]
+    """The names of the pager's other tools. One that the caller has taken is the caller's to answer."""
     adds_tools: bool
     system_text: str
     prompt_text: str
@@ -99,6 +108,7 @@ class Preambles:
             given=given,
             tools=tools,
             recall=recall,
+            own=frozenset(tool.name for tool in self._own_tools if _is_free(tool, theirs or [])),
             adds_tools=tools != theirs,
             system_text=(text := "\n".join(body["text"] for body in bodies)),
             prompt_text=digest(text),
@@ -112,12 +122,19 @@ class Preambles:
 
     def _with_ours(self, format: Format, theirs: list[Json]) -> tuple[list[Json], str]:
         """Add the pager's tools, unless they are there already. A caller's own `recall` keeps its name."""
-        described = {body.get("name"): body.get("description") for tool in theirs for body in [_body(tool)]}
         recall = recall_tool(self._templates)
-        if described.get(recall.name, recall.description) != recall.description:
+        if not _is_free(recall, theirs):
             recall = attrs.evolve(recall, name=RECALL_NAMES[1])
-        absent = [tool for tool in (recall, *self._own_tools) if tool.name not in described]
+        named = [_body(tool).get("name") for tool in theirs]
+        absent = [tool for tool in (recall, *self._own_tools) if tool.name not in named]
         return theirs + [format.tool(tool.name, tool.description, tool.schema) for tool in absent], recall.name
+
+
+def _is_free(ours: Tool, theirs: list[Json]) -> bool:
+    """Whether no other tool has its name."""
+    return all(
+        body.get("description") == ours.description for body in map(_body, theirs) if body.get("name") == ours.name
+    )
 
 
 def _body(tool: Json) -> Json:

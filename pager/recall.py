@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from pager.data import Json
+from pager.errors import StoreError
 from pager.events import Event
+from pager.facts.pages import is_stale
+from pager.facts.tools import recall_facts
 from pager.frame import Frame
 from pager.lines import line_at
 from pager.pages import PAGE_ID, Page
@@ -28,21 +31,35 @@ class Recall:
     def __init__(self, frame: Frame, slots: Sequence[Slot], room: int) -> None:
         self._frame, self._step, self._room = frame, frame.step(slots), room
         self._render, self._count = frame.renderer.templates.render, frame.renderer.count
+        self._slots = slots
         self._touched: list[Page] = []
 
     def answer(self, arguments: Json) -> tuple[str, list[Event]]:
         id, query, pattern = (_text(arguments.get(name)) for name in ("id", "query", "pattern"))
-        if id:
+        frame, name = self._frame, "" if _RANGE.fullmatch(id) else id
+        found, facts = recall_facts(frame, self._slots, name, query or pattern, self._room // (1 if id else 3))
+        self._room -= self._count(found) if found else 0
+        if id and found:
+            how, text = "id", ""
+        elif id:
             how, text = "id", self._by_id(id, _text(arguments.get("lines")), pattern, query)
         elif query or pattern:
             how, text = "query", self._by_query(query or pattern)
         else:
             how, text = "neither id nor query", self._error("arguments")
-        frame, tokens = self._frame, self._count(text)
+        if found:
+            text = self._render("recall_facts", facts=found, pages=text if self._touched else "")
+        frame.facts.echo(text, facts, self._touched)
+        tokens = self._count(text)
+        if found and not self._touched:
+            return text, [frame.event("fault", f"recalled facts by {how}", tokens=tokens, facts=[f.id for f in facts])]
         if not self._touched:
             return text, [frame.event("fault", f"recall by {how} gave no page", tokens=tokens)]
         others = [page.id for page in self._touched[1:]]
         return text, [frame.event("fault", f"recalled by {how}", self._touched[0], tokens, others=others)]
+
+    def _is_outdated(self, page: Page) -> bool:
+        return page in self._step.outdated or is_stale(self._frame, page)
 
     def _error(self, problem: str, **values: Any) -> str:
         return self._render("recall_error", problem=problem, last=self._frame.length, **values)
@@ -80,9 +97,7 @@ class Recall:
             more, last = f"{reached + 1}-{last}" if line_end > 0 else f"{reached}+{column}-{last}", reached
         whole = start == 0 and end == len(text)
         values = {"first": 0 if whole else first, "last": last, "total": total, "more": more}
-        return self._render(
-            "recall_page", page=page, text=text[start:end], outdated=page in self._step.outdated, **values
-        )
+        return self._render("recall_page", page=page, text=text[start:end], outdated=self._is_outdated(page), **values)
 
     def _matches(self, page: Page, pattern: str) -> str:
         text, number, seen, room = page.text, 1, 0, self._room - 30
@@ -98,23 +113,30 @@ class Recall:
             if room < 0 and matches:
                 break
             matches.append((number, text[start:end]))
-        return self._render("recall_matches", page=page, matches=matches, more=room < 0 or len(offsets) == _MATCHES)
+        more = room < 0 or len(offsets) == _MATCHES
+        return self._render("recall_matches", page=page, matches=matches, more=more, outdated=self._is_outdated(page))
 
     def _listing(self, first: int, last: int) -> str:
         if first > last:
             return self._error("id")
         stride = -(-(last - first + 1) // max(2, min(_LISTED, self._room // 50)))
         pages = self._frame.transcript.pages(range(first, last + 1, stride))
-        pointers = [self._frame.renderer.quote(page, Quote(page.position))[0] for page in pages]
+        pointers = [
+            self._frame.renderer.quote(page, Quote(page.position, outdated=is_stale(self._frame, page)))[0]
+            for page in pages
+        ]
         return self._render("recall_list", first=first, last=last, stride=stride, pointers=pointers)
 
     def _by_query(self, query: str) -> str:
         frame, room = self._frame, self._room - 20
         quotes: list[str] = []
-        hits = frame.search(query[:2000], _HITS, self._step.whole) or frame.search(query[:2000], 2)
+        try:
+            hits = frame.search(query[:2000], _HITS, self._step.whole) or frame.search(query[:2000], 2)
+        except StoreError:
+            return self._render("recall_unavailable")
         for page, match in hits:
             span = best_passage(page.text, match.start, match.end, query[:2000])
-            text, cost = frame.renderer.quote(page, Quote(page.position, (span,), outdated=page in self._step.outdated))
+            text, cost = frame.renderer.quote(page, Quote(page.position, (span,), outdated=self._is_outdated(page)))
             if cost <= room or not quotes:
                 quotes.append(text)
                 self._touched.append(page)

@@ -1,0 +1,75 @@
+"""Which facts a window should hold."""
+
+import itertools
+import time
+from collections.abc import Collection, Sequence
+
+from pager.facts.fact import MODEL_AUTHORITY, Fact
+from pager.facts.ledger import Ledger
+from pager.frame import Frame
+from pager.slots import Slot
+
+LOW_WATER = 2 / 3
+"""When not all facts fit, this share of their budget is filled, so that new ones can be appended for a while."""
+_BEST = 3
+_LEAST_TOKENS = 20
+_MISSES = 8
+
+
+def note(frame: Frame, fact: Fact) -> Slot:
+    notes, renderer = frame.facts.notes, frame.renderer
+    if (slot := notes.get((fact.id, fact.authority))) is None:
+        date = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(fact.written))
+        text = renderer.templates.render("fact", fact=fact, date=date, by_model=fact.authority == MODEL_AUTHORITY)
+        if fact.authority == MODEL_AUTHORITY:  # it may be passing on what a tool told it to
+            text = renderer.fenced(text)[0]
+        notes[fact.id, fact.authority] = slot = renderer.note("fact", text, fact.id)
+    return slot
+
+
+class Ranking:
+    """The facts worth weighing for one step, the best first. It follows from the ledger and the history alone."""
+
+    def __init__(self, frame: Frame, ledger: Ledger, query: str, shown: Sequence[Fact], heirs: Sequence[Fact]) -> None:
+        self._frame, budget = frame, frame.facts.budget
+        recent = list(itertools.islice(reversed(ledger.active.values()), budget // _LEAST_TOKENS + 1))
+        facts = {fact.id: fact for fact in (*shown, *heirs, *ledger.instructions.values(), *recent)}
+        scores = ledger.index(True).scores(query, facts)
+        facts |= {id: ledger.facts[id] for id in scores.keys() - facts.keys()}
+        now = frame.facts.clock()
+        scores = {id: score * facts[id].relevance(now) for id, score in scores.items() if score}
+        newest = [fact for fact in recent if fact.kind != "noise"][:1]
+        tiers = {
+            fact.id: tier for tier, some in enumerate((newest, heirs, ledger.instructions.values()), 1) for fact in some
+        }
+        self.urgent = tiers.keys()
+        """Instructions, the successors of stale facts, and the newest fact."""
+        self.facts = sorted(
+            facts.values(),
+            key=lambda fact: (tiers.get(fact.id, 0), scores.get(fact.id, 0), fact.fading is None, fact.number),
+            reverse=True,
+        )
+        self.best = {fact.id for fact in [f for f in self.facts if f.id in scores and f.id not in tiers][:_BEST]}
+        """The few others that bear most on this step."""
+        self.scores = scores
+        self._complete = len(facts) == len(ledger.active)
+
+    def drop(self, ids: Collection[str]) -> None:
+        self.facts = [fact for fact in self.facts if fact.id not in ids]
+
+    def fill(self, room: float) -> tuple[list[Fact], bool]:
+        """The facts to have in `room` tokens, the best first, and whether those are all that could be shown."""
+        fitting = [fact for fact in self.facts if len(fact.text) < 12 * room]  # the rest are not worth counting
+        if self._complete:
+            fitting = [fact for fact in fitting if note(self._frame, fact).tokens <= room]
+            if sum(note(self._frame, fact).tokens for fact in fitting) <= room:
+                return fitting, True
+        chosen, used, misses = [], 0, 0
+        for fact in fitting:
+            limit = room if fact.id in self.urgent or fact.id in self.best else room * LOW_WATER
+            if used + (tokens := note(self._frame, fact).tokens) <= limit:
+                chosen.append(fact)
+                used += tokens
+            elif (misses := misses + 1) == _MISSES:
+                break
+        return chosen, False

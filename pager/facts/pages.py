@@ -1,0 +1,57 @@
+"""Taking stale pages out of a window, with their summaries, their quotes and the recalls that repeat them."""
+
+from collections.abc import Sequence
+
+import attrs
+
+from pager import invariants
+from pager.frame import Frame
+from pager.pages import Page
+from pager.slots import Slot
+from pager.transcript import is_recall
+
+_NOTHING = ((0, 0),)
+"""With no span at all, a pointer would quote the page's first line."""
+
+
+def is_stale(frame: Frame, page: Page) -> bool:
+    """Whether it was marked stale, or is the result of a recall that showed something that now is."""
+    facts, marked = frame.facts, frame.session.stale
+    ids, keys = facts.echoed(page) if is_recall(page) else ((), ())
+    return not marked.isdisjoint([page.key, *keys]) or len(facts.vouched(facts.known(ids))) < len(ids)
+
+
+def stale_keys(frame: Frame, slots: Sequence[Slot]) -> frozenset[str]:
+    recalls = filter(is_recall, frame.transcript.pages(slot.position for slot in slots if slot.is_page))
+    return frozenset(frame.session.stale).union(page.key for page in recalls if is_stale(frame, page))
+
+
+def scrub(frame: Frame, slots: Sequence[Slot], stale: frozenset[str]) -> list[Slot]:
+    if not stale:
+        return list(slots)
+    transcript, renderer, scrubbed = frame.transcript, frame.renderer, []
+    for slot in slots:
+        quotes = [quote for quote in slot.quotes if transcript.keys[quote.position] not in stale]
+        if slot.is_page:
+            if transcript.keys[slot.position] in stale and not must_stay(frame, page := transcript[slot.position]):
+                pointer = attrs.evolve(renderer.cut(page, _NOTHING), why=slot.why)
+                slot = slot if slot == pointer else pointer
+        elif len(quotes) < len(slot.quotes):
+            if slot.kind == "prefetch" and not quotes:
+                continue
+            slot = renderer.again(transcript, attrs.evolve(slot, quotes=tuple(quotes)))
+        scrubbed.append(slot)
+    return scrubbed
+
+
+def must_stay(frame: Frame, page: Page) -> bool:
+    """Such a page gets a notice alone."""
+    part = page.part
+    return bool(part.calls or part.rigid or part.reasoning_tokens or invariants.is_pinned(frame, page))
+
+
+def shown(frame: Frame, slots: Sequence[Slot], stale: frozenset[str]) -> list[Page]:
+    """The stale pages of which the model can still read anything."""
+    positions = [slot.position for slot in slots if slot.kind == "raw"]
+    positions += [quote.position for slot in slots for quote in slot.quotes if quote.spans != _NOTHING]
+    return frame.transcript.pages(at for at in dict.fromkeys(positions) if frame.transcript.keys[at] in stale)

@@ -1,0 +1,203 @@
+"""Facts in one window: what is stale leaves at once, what is new is appended, and a sweep puts them in order."""
+
+from collections.abc import Callable, Sequence
+
+from pager.events import Event
+from pager.facts import pages
+from pager.facts.choice import LOW_WATER, Ranking, note
+from pager.facts.fact import FACT_ID, Fact
+from pager.frame import Frame
+from pager.pages import Page
+from pager.slots import Slot
+
+Insert = Callable[[Sequence[Slot], Sequence[Slot]], list[Slot]]
+"""Gives the slots with some notes added near their end."""
+
+NOTICE_SHARE = 1 / 3
+_QUERY_CHARACTERS = 600
+
+
+def placement(frame: Frame, slots: Sequence[Slot], new: Sequence[Page], high_stakes: bool) -> "Placement | None":
+    """None if facts have no part in this window, which costs one query to find out."""
+    if high_stakes:
+        frame.facts.sync()
+    if frame.facts.catch_up(frame.preamble.prompt_text) or frame.session.stale:
+        return Placement(frame, slots, new)
+    return Placement(frame, slots, new) if any(slot.kind in ("fact", "notice") for slot in slots) else None
+
+
+class Placement:
+    """All that it knows of earlier windows is in `slots`, so any worker makes the same choice.
+
+    A notice's `ref` is the id of what went stale, then "@", then the length of the history at the time.
+    """
+
+    def __init__(self, frame: Frame, slots: Sequence[Slot], new: Sequence[Page]) -> None:
+        self._frame, self._before, self._new, facts = frame, slots, new, frame.facts
+        self._budget = int(facts.budget / frame.scale)
+        self._ids = [slot.ref for slot in slots if slot.kind == "fact"]
+        self._count_uses()
+        vouched = facts.vouched(facts.known(self._ids))
+        facts.revalidate()
+        self.stale = pages.stale_keys(frame, slots)
+        noticed = [slot for slot in slots if slot.kind == "notice"]
+        with facts.ledger() as ledger:
+            shown = [fact for fact in facts.known([fact.id for fact in vouched]) if fact.is_active]
+            self._current = {fact.id for fact in shown}
+            self._gone = {id: ledger.get(id) for id in self._ids if id not in self._current}
+            former = facts.known([*self._gone, *(_subject(slot) for slot in noticed)])
+            self._heirs = {fact.id: heir for fact in former if not fact.is_active and (heir := ledger.successor(fact))}
+            self._ranking = Ranking(frame, ledger, self._query(), shown, list(self._heirs.values()))
+        self._checked = set(self._current)
+        self._ranking.drop(self._gone)
+        self._notices = self._all_notices(noticed, {fact.id: fact for fact in former})
+        self._chosen, self._all_fit = self._choose()
+        # A fact that was only withheld may be back.
+        self._notices = [slot for slot in self._notices if _subject(slot) not in {f.id for f in self._chosen}]
+
+    def _count_uses(self) -> None:
+        if said := "\n".join(page.text for page in self._new if page.role == "assistant"):
+            facts, lowered = self._frame.facts, said.casefold()
+            named = [fact for fact in facts.known(self._ids) if fact.key and fact.key in lowered]
+            named += facts.known(FACT_ID.findall(said))
+            facts.use(*(fact for fact in named if fact.is_active))
+
+    def _query(self) -> str:
+        """The user's last words and, if the agent has gone on since, its last two pages."""
+        transcript, texts = self._frame.transcript, list[str]()
+        for page in (transcript[slot.position] for slot in reversed(self._before) if slot.is_page):
+            if page.role == "user" or len(texts) < 2:
+                texts.append(page.text[:_QUERY_CHARACTERS])
+            if page.role == "user":
+                texts.append(page.text[_QUERY_CHARACTERS:][-_QUERY_CHARACTERS:])
+                break
+        return "\n".join(reversed(texts))
+
+    def _all_notices(self, noticed: list[Slot], former: dict[str, Fact]) -> list[Slot]:
+        """The old ones that still matter and the new ones, as many of the newest as their share allows."""
+        frame, gone = self._frame, [fact for fact in self._gone.values() if fact]
+        topics, subjects = {fact.topic for fact in gone}, {_subject(slot) for slot in noticed}
+        notices = [slot for slot in noticed if not (old := former.get(_subject(slot))) or old.topic not in topics]
+        notices += [self._notice(fact.id, fact=fact, heir=self._heirs.get(fact.id)) for fact in gone]
+        for page in pages.shown(frame, self._before, self.stale) if self.stale else ():
+            if page.id not in subjects:  # one that stays would ask again on every step, so it must push out no other
+                notices.insert(0 if pages.must_stay(frame, page) else len(notices), self._notice(page.id))
+        kept, used = list[Slot](), 0
+        for slot in reversed(notices):
+            if (used := used + slot.tokens) > self._budget * (NOTICE_SHARE if kept else 1):
+                break
+            kept.append(slot)
+        return kept[::-1]
+
+    def _notice(self, id: str, fact: Fact | None = None, heir: Fact | None = None) -> Slot:
+        renderer = self._frame.renderer
+        text = renderer.templates.render("fact_notice", id=id, fact=fact, heir=heir)
+        return renderer.note("notice", text, f"{id}@{self._frame.length}")
+
+    def _choose(self) -> tuple[list[Fact], bool]:
+        """Only the facts that would be sent have their requirements checked."""
+        while True:
+            chosen, all_fit = self._ranking.fill(self._budget - _size(self._notices))
+            unchecked = [fact for fact in chosen if fact.id not in self._checked]
+            self._checked.update(passed := [fact.id for fact in self._frame.facts.vouched(unchecked)])
+            if len(passed) == len(unchecked):
+                return chosen, all_fit
+            self._ranking.drop({fact.id for fact in unchecked}.difference(passed))
+
+    @property
+    def reserve(self) -> int:
+        """What a sweep should leave free."""
+        return _size(self._notices) + sum(note(self._frame, fact).tokens for fact in self._chosen)
+
+    def scrub(self, slots: Sequence[Slot]) -> list[Slot]:
+        return pages.scrub(self._frame, slots, self.stale)
+
+    def update(self, slots: Sequence[Slot], insert: Insert) -> list[Slot]:
+        """The slots less what is stale, plus what is new. They may overflow, and a sweep then makes room."""
+        frame, ranking, chosen = self._frame, self._ranking, {fact.id for fact in self._chosen}
+        notices = {slot.ref for slot in self._notices}
+        slots = [
+            slot
+            for slot in self.scrub(slots)
+            if (slot.ref in self._current if slot.kind == "fact" else slot.kind != "notice" or slot.ref in notices)
+        ]
+        asked = bool(frame.length) and frame.transcript[frame.length].role == "user"
+        pressing = ranking.urgent | (ranking.best if asked else set())
+        missing = [fact for fact in self._chosen if fact.id not in self._current]
+        room = self._budget - _size(self._notices)
+        used = _size([slot for slot in slots if slot.kind == "fact"])
+        if used + sum(note(frame, fact).tokens for fact in missing if self._all_fit or fact.id in pressing) > room:
+            slots = [slot for slot in slots if slot.kind != "fact" or slot.ref in chosen]  # this costs the cache
+            used = _size([slot for slot in slots if slot.kind == "fact"])
+        added = []
+        for fact in missing:
+            share = (1 + LOW_WATER) / 2 if fact.id in ranking.best else LOW_WATER
+            if used + note(frame, fact).tokens <= room * (1 if self._all_fit or fact.id in pressing else share):
+                added.append(fact)
+                used += note(frame, fact).tokens
+        present = {slot.ref for slot in slots if slot.kind == "notice"}
+        fresh = [slot for slot in self._notices if slot.ref not in present]
+        if not fresh and not added:
+            return slots
+        # Sweeping the same history again would free nothing if all that is left must stay.
+        if self._new or any(slot.why == "salient" or slot.quotes or slot.is_page and not slot.why for slot in slots):
+            return insert(slots, [*fresh, *self._notes(added)])
+        return self._as_many_as_fit(slots, fresh, added, insert)
+
+    def after_sweep(self, slots: Sequence[Slot], insert: Insert) -> list[Slot]:
+        """A notice is carried over while the window shows anything that the model said before it."""
+        positions = [
+            at for slot in slots for at in (slot.is_page and slot.position, *(q.position for q in slot.quotes))
+        ]
+        visible = self._frame.transcript.pages(sorted(filter(None, positions)))
+        said = next((page.position for page in visible if page.role == "assistant"), self._frame.length)
+        notices = [slot for slot in self._notices if int(slot.ref.rpartition("@")[2]) >= said]
+        return self._as_many_as_fit(slots, notices, self._chosen, insert)
+
+    def _as_many_as_fit(
+        self, slots: Sequence[Slot], notices: list[Slot], facts: list[Fact], insert: Insert
+    ) -> list[Slot]:
+        frame, notices, facts = self._frame, list(notices), list(facts)
+        while True:
+            placed = insert(slots, [*notices, *self._notes(facts)])
+            over = frame.assemble(placed).tokens - frame.room
+            if over <= 0 or not facts and not notices:
+                return placed
+            while over > 0 and (facts or notices):
+                spare_fact = facts and (not notices or facts[-1].id not in self._ranking.urgent)
+                over -= note(frame, facts.pop()).tokens if spare_fact else notices.pop(0).tokens
+
+    def _notes(self, facts: Sequence[Fact]) -> list[Slot]:
+        """The most relevant last, and of equals the newest. No two share a key."""
+        scores, unique = self._ranking.scores, {fact.topic: fact for fact in reversed(facts)}
+        ordered = sorted(unique.values(), key=lambda fact: (scores.get(fact.id, 0), fact.number))
+        return [note(self._frame, fact) for fact in ordered]
+
+    def events(self, slots: Sequence[Slot]) -> list[Event]:
+        """What has changed, given the window's final slots."""
+        frame, events = self._frame, []
+        sent = {slot.ref: slot.tokens for slot in slots if slot.kind == "fact"}
+        where, now = {"namespace": frame.facts.namespace}, frame.facts.clock()
+        for id, gone in self._gone.items():
+            cause = "forgotten" if not gone else "withheld" if gone.is_active else gone.status
+            events.append(frame.event("stale", cause, None, 0, fact=id, successor=gone and gone.superseded_by, **where))
+        for id in (id for id in self._ids if id in self._current and id not in sent):
+            events.append(frame.event("unfit", "other facts or pages need the room", None, 0, fact=id, **where))
+        for fact in self._chosen:
+            if fact.id in sent and fact.id not in self._current:
+                reason = "it bears on this step" if fact.id in self._ranking.scores else "it is among the newest"
+                about = {"fact": fact.id, "kind": fact.kind, "age_seconds": round(now - fact.written, 3)}
+                about |= where | {"budget": self._budget}
+                events.append(Event("fact", reason, turn=frame.turn, tokens=sent[fact.id], detail=about))
+        left_out = [fact.id for fact in self._ranking.facts[: len(self._ranking.urgent)] if fact.is_instruction]
+        for id in (id for id in left_out if id not in sent):
+            events.append(frame.event("warning", "an instruction does not fit; raise fact_budget", None, 0, fact=id))
+        return events
+
+
+def _subject(notice: Slot) -> str:
+    return notice.ref.rpartition("@")[0]
+
+
+def _size(slots: Sequence[Slot]) -> int:
+    return sum(slot.tokens for slot in slots)
