@@ -43,6 +43,9 @@ class Assembly:
                 turn = page.turn
         self._close()
         self._join()
+        last = pages[-1] if pages else None
+        if last and last.role == "user" and not last.part.wire and (self.messages or [{}])[-1].get("role") != "user":
+            self._fill("user")  # without the blank message, the reply before it would be taken for a prefill
 
     def _message(self, slot: Slot, page: Page) -> None:
         wire = page.part.wire
@@ -97,6 +100,8 @@ class Assembly:
 
     def _close(self) -> None:
         """End a turn: each call gets a result, and then what had to wait is said."""
+        while self._parts and self._format.needs_sequel(self._parts[-1][0]):  # the reply was cut off
+            self._parts.pop()
         for call in self._waiting:
             text, tokens = self._renderer.phrase("missing")
             self.tokens += tokens

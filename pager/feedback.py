@@ -11,6 +11,7 @@ _OVERFLOW = re.compile(
     r"|context_?window_?exceeded|ContextOverflow",
     re.I,
 )
+_INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _UNBOUND = re.compile(r"Invalid `signature` in `(?:redacted_)?thinking` block")
 _SIZES = (
     re.compile(r"(?P<sent>\d+) tokens > (?P<limit>\d+) maximum"),
@@ -20,16 +21,24 @@ _SIZES = (
 
 
 def prompt_tokens(response: Any) -> int | None:
-    """The size of the whole prompt, from a reply in any format or from its usage alone."""
-    usage = response.get("usage", response) if isinstance(response, dict) else getattr(response, "usage", response)
-    usage = plain(usage) if isinstance(usage, dict) or hasattr(usage, "model_dump") else None
-    if not usage:
+    """The size of the whole prompt, from a reply in any format, a streamed event that holds one, or usage alone."""
+    reply = _field(response, "response") or _field(response, "message") or response
+    usage = _field(reply, "usage") or reply
+    steps = [step for step in _field(usage, "iterations") or () if _field(step, "type") == "message"]
+    # What a server tool finds is counted as input, though it was no part of the window.
+    served = any((plain(_field(usage, "server_tool_use")) or {}).values()) or any(
+        str(_field(item, "type")).endswith("_call") and not _field(item, "call_id")
+        for item in _field(reply, "output") or ()
+    )
+    if served:
         return None
-    usage = next((step for step in reversed(usage.get("iterations") or ()) if step.get("type") == "message"), usage)
-    if any((usage.get("server_tool_use") or {}).values()):  # the server added results of its own
-        return None
-    fields = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-    return usage.get("prompt_tokens") or sum(usage.get(name) or 0 for name in fields) or None
+    usage = steps[-1] if steps else usage
+    counts = [_field(usage, "prompt_tokens")] if _field(usage, "prompt_tokens") else [_field(usage, n) for n in _INPUTS]
+    return sum(count for count in counts if isinstance(count, int)) or None
+
+
+def _field(value: Any, name: str) -> Any:
+    return value.get(name) if isinstance(value, dict) else getattr(value, name, None)
 
 
 def fitting_share(error: object) -> float | None:

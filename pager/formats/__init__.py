@@ -30,10 +30,10 @@ def from_messages(messages: Iterable[Json]) -> Format | None:
 def from_request(tools: list[Any] | None, model: str | None) -> Format | None:
     """The format that the rest of a request points to."""
     for tool in tools or ():
-        if "input_schema" in tool:
+        if "input_schema" in tool or str(tool.get("type"))[-8:].isdigit():  # its server tools are dated
             return ANTHROPIC
-        if tool.get("type") in ("function", "custom") and "name" in tool:
-            return RESPONSES
-        if "function" in tool:
+        if "function" in tool or "custom" in tool:
             return CHAT
+        if "type" in tool:
+            return RESPONSES
     return ANTHROPIC if (model or "").startswith("claude") else None

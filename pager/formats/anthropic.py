@@ -5,12 +5,12 @@ from typing import Any
 
 from pager.data import Json
 from pager.formats import content
-from pager.formats.base import Format, block_types, blocks_of, claude_binds, is_text, marks_in, role_of, text_field
+from pager.formats.base import Format, block_types, blocks_of, claude_binds, is_text, marked_in, role_of, text_field
 from pager.pages import Call, Part, Role
 
 MAX_MARKS = 4
 THINKING = ("thinking", "redacted_thinking")
-_OWN_BLOCKS = {"tool_use", "tool_result", "image", "document", "server_tool_use", "compaction", *THINKING}
+_OWN_BLOCKS = {"tool_use", "tool_result", "image", "document", "search_result", "compaction", *THINKING}
 _OUR_MARK = {"type": "ephemeral"}
 
 
@@ -19,7 +19,8 @@ class Anthropic(Format):
     tools_tokens = 350
 
     def owns(self, message: Json) -> bool:
-        return bool(block_types(message) & _OWN_BLOCKS)
+        kinds = block_types(message)
+        return bool(kinds & _OWN_BLOCKS) or any(kind.endswith(("_tool_use", "_tool_result")) for kind in kinds)
 
     def split(self, message: Json) -> list[Part]:
         blocks = blocks_of(message.get("content"))
@@ -57,7 +58,7 @@ class Anthropic(Format):
             wire=wire if sent or role == "system" else None,  # a system message may carry settings alone
             calls=tuple(filter(None, map(self.call, blocks))),
             reasoning_tokens=sum(content.reasoning_tokens(*block.values()) for block in thoughts),
-            continues=continues,
+            continues=continues or role == "assistant",  # the provider reads neighbours as one reply
             fixed="compaction" in block_types(message),
             **content.read([block for block in blocks if block.get("type") not in ("tool_use", *THINKING)]),
         )
@@ -83,7 +84,8 @@ class Anthropic(Format):
         return {**wire, "content": content}
 
     def push(self, messages: list[Json], wire: Json, continues: bool) -> None:
-        if messages and _starts_with(messages[-1], "tool_result") and (continues or _starts_with(wire, "tool_result")):
+        follows_result = messages and wire["role"] == "user" and _starts_with(messages[-1], "tool_result")
+        if follows_result and (continues or _starts_with(wire, "tool_result")):
             messages[-1] = {**messages[-1], "content": messages[-1]["content"] + blocks_of(wire["content"])}
         else:
             messages.append(wire)
@@ -113,7 +115,10 @@ class Anthropic(Format):
     def mark_cache(self, request: Json, stable: int, carried: list[tuple[int, Json]]) -> None:
         messages = request["messages"]
         holders = [*request.get("tools", ()), *blocks_of(request.get("system")), *messages]
-        placed = sum(1 for holder in holders for _ in marks_in(holder))
+        placed = sum(1 for holder in holders for _ in marked_in(holder))
+        if placed > MAX_MARKS:  # a caller that marks each new message, and leaves the old marks
+            for block in [block for message in messages for block in marked_in(message)][: placed - MAX_MARKS]:
+                del block["cache_control"]
         for before, mark in carried[: max(0, MAX_MARKS - placed)]:
             _mark_block(messages[:before], mark)
         if placed or carried or not messages:
@@ -122,9 +127,7 @@ class Anthropic(Format):
         if "system" in request:
             request["system"] = blocks_of(request["system"])
             request["system"][-1]["cache_control"] = dict(_OUR_MARK)
-        if stable:
-            messages[stable - 1]["content"] = blocks_of(messages[stable - 1]["content"])
-            _mark_block(messages[:stable], _OUR_MARK)
+        _mark_block(messages[:stable], _OUR_MARK)
         if isinstance(messages[-1].get("content"), str):
             request["cache_control"] = dict(_OUR_MARK)
         else:
@@ -134,11 +137,12 @@ class Anthropic(Format):
 def _mark_block(messages: list[Json], mark: Json) -> None:
     """Mark the last block that can take a mark."""
     for message in reversed(messages):
-        if isinstance(message.get("content"), list):
-            for block in reversed(message["content"]):
-                if block.get("type") not in THINKING:
-                    block.setdefault("cache_control", dict(mark))
-                    return
+        blocks = blocks_of(message.get("content"))
+        for block in reversed(blocks):
+            if block.get("type") not in THINKING:
+                block.setdefault("cache_control", dict(mark))
+                message["content"] = blocks
+                return
 
 
 def _blank(block: Json) -> bool:

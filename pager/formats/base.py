@@ -77,6 +77,10 @@ class Format(abc.ABC):
         """The role of a message that the provider needs between these two."""
         return None
 
+    def needs_sequel(self, wire: Json) -> bool:
+        """Whether the provider refuses a reply that ends with this."""
+        return False
+
     def binds_reasoning(self, model: str | None) -> bool:
         """Whether the provider refuses reasoning that follows an edit. Gateways serve Claude in every format."""
         return model is not None and "claude" in model.lower() and claude_binds(model.lower())
@@ -133,12 +137,16 @@ def text_field(value: Json, name: str) -> str:
 
 def marks_in(value: Json) -> Iterator[Json]:
     """The `cache_control` marks on a message or a tool, and on its blocks."""
+    return (holder["cache_control"] for holder in marked_in(value))
+
+
+def marked_in(value: Json) -> Iterator[Json]:
     if value.get("cache_control"):
-        yield value["cache_control"]
+        yield value
     if type(content := value.get("content")) is list:
         for block in content:
             if isinstance(block, dict):
-                yield from marks_in(block)
+                yield from marked_in(block)
 
 
 def canonical(value: Any) -> Any:

@@ -1,10 +1,13 @@
 """Reading content blocks: their text, and what their images and documents cost."""
 
 import base64
+import contextlib
 import io
 import json
 import math
 import re
+import struct
+import zlib
 from typing import Any, TypedDict
 
 from pager.data import Json
@@ -13,11 +16,14 @@ from pager.formats.base import blocks_of, is_text
 IMAGE_TOKENS = 4784  # the most that Claude charges, and more than GPT does short of "original" detail
 PDF_PAGE_TOKENS = 4000
 UNSEEN_DOCUMENT_TOKENS = 5 * PDF_PAGE_TOKENS
+AUDIO_BYTES_PER_TOKEN = 125  # 32 tokens a second, at the 32 kbit/s of well compressed speech
 
 _IMAGES = ("image", "image_url", "input_image", "computer_screenshot")
 _DOCUMENTS = ("document", "file", "input_file")
 _PDF_PAGE = re.compile(rb"/Type\s*/Page\b")
 _PDF_COUNT = re.compile(rb"/Count\s+(\d{1,6})")
+_PDF_PACKED = re.compile(rb"/ObjStm.{0,400}?stream\r?\n", re.S)
+_MOST_PACKED, _LONGEST_PACKED = 200, 2**18
 _ENCODED = re.compile(r"[A-Za-z0-9+/=_-]{400,}")
 
 
@@ -47,6 +53,8 @@ def read(content: Any) -> Content:
             media += inner["media_tokens"]
         elif kind in _DOCUMENTS:
             media += _document_tokens(_payload(block))
+        elif kind in ("input_audio", "audio"):
+            media += 1 + len(_payload(block)) // AUDIO_BYTES_PER_TOKEN
         else:
             # Encrypted and binary fields cost what they decode to, far less than they would as text.
             described = json.dumps(block, ensure_ascii=False)
@@ -62,7 +70,7 @@ def reasoning_tokens(*texts: Any) -> int:
 
 def _payload(block: Json) -> bytes:
     """The file that a block holds; nothing if it only refers to one."""
-    for name in ("source", "image_url", "file", "data", "url", "file_data", "base64"):
+    for name in ("source", "image_url", "file", "input_audio", "data", "url", "file_data", "base64"):
         value = block.get(name)
         if isinstance(value, dict):
             return _payload(value)
@@ -81,7 +89,7 @@ def _image_tokens(block: Json) -> int:
     limit = 3 * IMAGE_TOKENS if settings.get("detail") == "original" else IMAGE_TOKENS
     try:
         width, height = imagesize.get(io.BytesIO(_payload(block)))
-    except ValueError:
+    except (ValueError, struct.error):
         return limit
     if min(width, height) <= 0:
         return limit
@@ -93,6 +101,16 @@ def _image_tokens(block: Json) -> int:
 def _document_tokens(data: bytes) -> int:
     if not data:
         return UNSEEN_DOCUMENT_TOKENS
-    pages = max([len(_PDF_PAGE.findall(data)), *map(int, _PDF_COUNT.findall(data))])
-    # A compressed page tree cannot be counted, but a page of text takes at least a kilobyte or so.
+    if b"%PDF" not in data[:1024]:
+        return 1 + len(data) // (1 if data.startswith(b"PK") else 2)  # an office file is zipped text
+    objects = [data]
+    for found in _PDF_PACKED.finditer(data):
+        if len(objects) > _MOST_PACKED:
+            break
+        with contextlib.suppress(zlib.error):
+            packed = data[found.end() : found.end() + _LONGEST_PACKED]
+            objects.append(zlib.decompressobj().decompress(packed, _LONGEST_PACKED))
+    whole = b"\n".join(objects)
+    pages = max([len(_PDF_PAGE.findall(whole)), *map(int, _PDF_COUNT.findall(whole))])
+    # An encrypted page tree cannot be counted, but a page of text takes at least a kilobyte or so.
     return PDF_PAGE_TOKENS * (pages or 1 + len(data) // 2000)

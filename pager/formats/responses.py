@@ -22,7 +22,9 @@ class Responses(Format):
     text_type = "input_text"
 
     def owns(self, message: Json) -> bool:
-        return ("type" in message and "role" not in message) or bool(block_types(message) & _OWN_BLOCKS)
+        # Anthropic's replies have the type "message" too.
+        typed = "type" in message and message.get("role") != "assistant"
+        return typed or bool(block_types(message) & _OWN_BLOCKS)
 
     def split(self, message: Json) -> list[Part]:
         kind = message.get("type") or "message"
@@ -86,6 +88,9 @@ class Responses(Format):
         if wire.get("type") != "shell_call_output":
             return super().with_note(wire, text)
         return self.with_content(wire, [*wire["output"], *self.with_text(wire, text)["output"]])
+
+    def needs_sequel(self, wire: Json) -> bool:
+        return wire.get("type") == "reasoning"
 
     def without_reasoning(self, wire: Json) -> Json | None:
         return None
