@@ -58,6 +58,9 @@ class Backend(Protocol):
     def search(self, session: str, query: str, limit: int) -> list[Match]:
         """The session's best pages for `query`, best first, each once, with scores above 0."""
 
+    def around(self, session: str, matches: Sequence[Match]) -> list[Match]:
+        """The pages just before and after these, if they have any text, with scores of 0."""
+
     def scopes(self) -> dict[str, str]:
         """The highest record id of each scope."""
 

@@ -103,6 +103,8 @@ class Disk:
                         with self.journal.transaction():
                             self.journal.set_mark(table, mark)
                             self._untidy(_COMMIT + len(records) + sum(1 + len(page.text) // 1000 for page in pages))
+                        if pages and self.place.local:
+                            self.lance().turn_over()
 
     def _untidy(self, rows: int) -> None:
         self.journal.set_mark("untidy", max(0, self.journal.mark("untidy") + rows))

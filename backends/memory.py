@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from pager.backends.base import Match, Record, StoredPage
-from pager.backends.terms import words_in
+from pager.backends.terms import query_words, words_in
 
 
 class MemoryBackend:
@@ -32,7 +32,7 @@ class MemoryBackend:
         return sorted(record for at, record in written if at > cursor), version
 
     def search(self, session: str, query: str, limit: int) -> list[Match]:
-        wanted, words = set(words_in(query)), self._words.setdefault(session, {})
+        wanted, words = set(query_words(query)), self._words.setdefault(session, {})
         pages = list(self._pages.get(session, {}).values())
         words.update({page.key: set(words_in(page.text)) for page in pages if page.key not in words})
         shared = [(page, sorted(wanted & words[page.key])) for page in pages]
@@ -43,6 +43,11 @@ class MemoryBackend:
             if some
         ]
         return sorted(matches, key=lambda match: -match.score)[:limit]
+
+    def around(self, session: str, matches: Sequence[Match]) -> list[Match]:
+        keys, before = {match.key for match in matches}, {match.previous for match in matches}
+        pages = [p for p in list(self._pages.get(session, {}).values()) if p.key in before or p.previous in keys]
+        return [Match(page.key, 0, len(page.text), 0, page.previous) for page in pages if page.text]
 
     def scopes(self) -> dict[str, str]:
         return {scope: max(records) for scope, records in list(self._records.items()) if records}

@@ -143,8 +143,9 @@ class Store:
             usable = embed and self._place.backend is None and query.strip()
             job = self._meaning.start(disk.lance(), session, embed) if embed and usable else None
             by_text = backend.search(session, query, candidates)
-        patience = PATIENT_SECONDS if patient else HURRIED_SECONDS
-        return rank(by_text, self._meaning.search(job, disk.lance(), query, candidates, patience) if job else [], limit)
+            patience = PATIENT_SECONDS if patient else HURRIED_SECONDS
+            by_meaning = self._meaning.search(job, disk.lance(), query, candidates, patience) if job else []
+            return rank(query, by_text, by_meaning, lambda leads: backend.around(session, leads), limit)
 
     # Erasing
 

@@ -1,6 +1,5 @@
 """One LanceDB table, looked after: its format, indexes, retries, compaction and erasure."""
 
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import Any
@@ -16,7 +15,7 @@ ROW = pa.field("row", pa.string(), nullable=False, metadata={"lance-schema:unenf
 MATCH_COLUMNS = ["key", "start", "end", "previous"]
 
 _OPTIONS = {"local_fsync": "true"}
-_COMPACTION = {"target_rows_per_fragment": 20_000, "max_bytes_per_file": 256 * 2**20}
+_COMPACTION = {"target_rows_per_fragment": 5000, "max_bytes_per_file": 256 * 2**20}
 _TRANSIENT = ("Retryable commit conflict", "Incompatible transaction", "Not found", "not found", "No such file")
 
 retry = tenacity.retry(
@@ -27,7 +26,7 @@ retry = tenacity.retry(
 )
 """For what meets another writer's commit, or a version that was cleaned away while it read."""
 
-warnings.filterwarnings("ignore", r"optimize\(cleanup_older_than=0\)", module=__name__)  # hence `retry`
+_NO_TIME = timedelta(milliseconds=1)  # LanceDB warns of 0, for the sake of readers that do not retry
 
 
 def schema_of(*fields: Any) -> Any:
@@ -52,8 +51,9 @@ def existing(db: Any, name: str) -> Any:
     return table
 
 
-def create(db: Any, name: str, schema: Any, versioned_rows: bool = False) -> Any:
-    options = _OPTIONS | {"new_table_enable_stable_row_ids": str(versioned_rows).lower()}
+def create(db: Any, name: str, schema: Any) -> Any:
+    # With stable row ids, compaction leaves the indexes alone, and each row knows the version that added it.
+    options = _OPTIONS | {"new_table_enable_stable_row_ids": "true"}
     return db.create_table(name, schema=schema, storage_options=options, exist_ok=True)
 
 
@@ -96,15 +96,18 @@ def best_pages(search: Callable[[], Any], score: str, session: str, limit: int) 
 @retry
 def tidy(table: Any, keep: timedelta) -> None:
     """Compact it, index its new rows, and remove versions older than `keep`."""
-    table.optimize(cleanup_older_than=keep, compaction_options=_COMPACTION)
+    table.optimize(cleanup_older_than=keep or _NO_TIME, compaction_options=_COMPACTION)
 
 
 @retry
 def purge(table: Any, column: str, values: Sequence[str], indexes: dict[str, Any], sole_writer: bool) -> None:
     """Delete rows, and every copy of them: in data files, in indexes and in old versions."""
-    table.delete(col(column).isin(list(values)))
+    doomed = col(column).isin(list(values))
+    if not scan(table, doomed, ["row"]).num_rows and len(table.list_versions()) == 1:
+        return
+    table.delete(doomed)
     table.optimize(compaction_options=_COMPACTION | {"materialize_deletions_threshold": 0.0})
     for name, config in indexes.items():  # an index keeps the words and keys of deleted rows
         table.create_index(name, config=config, replace=True)
     # "Unverified" files are those of a write that was killed, or of one that another machine has under way.
-    table.optimize(cleanup_older_than=timedelta(0), delete_unverified=sole_writer, compaction_options=_COMPACTION)
+    table.optimize(cleanup_older_than=_NO_TIME, delete_unverified=sole_writer, compaction_options=_COMPACTION)

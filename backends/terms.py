@@ -2,6 +2,8 @@
 
 import re
 
+LONGEST_QUERY = 4000
+
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 _COMPOUND = re.compile(r"(?<![^\W_])[^\W_]++(?:[_.-]++[^\W_]++)++")
@@ -10,21 +12,27 @@ _CAMEL = re.compile(r"(?<![A-Za-z])[A-Z]*+[a-z]++[A-Z][A-Za-z]*+")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _JOINERS = str.maketrans("", "", "_.-")
 _WORD = re.compile(r"[^\W_]+")
+_FILLER = frozenset(
+    re.findall(
+        r"\w+",
+        """a about also am an and any are as at be been being but by can could d did do does for from had has have he
+        her him his how i if in into is it its ll m me my of on or our re s she should so some t than that the their
+        them there these they this those to us ve was we were what when where which who whom whose why will with
+        would you your""",
+    )
+)
 
 
 def with_terms(text: str) -> str:
     """`text`, then its identifiers both whole and in parts, and pairs of characters where a script has no spaces.
 
     So `get_user`, `getUser` and "user" find each other, and `row_5_3` ranks above `row_3_5`.
-    The text keeps its length: only lone surrogates, which Arrow refuses, are replaced.
     """
     spaced, extra = text, []
-    if not text.isascii():
-        text = text.encode("utf-8", "replace").decode()
-        if runs := _UNSPACED_RUN.findall(text):
-            spaced = _UNSPACED_RUN.sub(" ", text)
-            extra += [run[at : at + size] for run in runs for size in (1, 2) for at in range(len(run) - size + 1)]
-            extra += _WORD.findall(spaced)  # they may have been stuck to a run
+    if not text.isascii() and (runs := _UNSPACED_RUN.findall(text)):
+        spaced = _UNSPACED_RUN.sub(" ", text)
+        extra += [run[at : at + size] for run in runs for size in (1, 2) for at in range(len(run) - size + 1)]
+        extra += _WORD.findall(spaced)  # they may have been stuck to a run
     odd = " ".join([word for word in spaced.split() if not (word.isalpha() and word.islower())])
     compounds = " ".join(_COMPOUND.findall(odd))
     extra += " ".join([compounds, *_SNAKE.findall(compounds)]).translate(_JOINERS).split()
@@ -32,6 +40,12 @@ def with_terms(text: str) -> str:
     return f"{text}\n{' '.join(dict.fromkeys(extra))}" if extra else text
 
 
+def query_words(query: str) -> list[str]:
+    """What to look for. English function words count only if there is nothing else."""
+    words = list(dict.fromkeys(words_in(query[:LONGEST_QUERY])))
+    return [word for word in words if word not in _FILLER] or words
+
+
 def words_in(text: str) -> list[str]:
     """What a text is indexed under."""
-    return _WORD.findall(with_terms(text).lower())
+    return [word.lower() for word in _WORD.findall(with_terms(text))]

@@ -10,8 +10,9 @@ from lancedb.expr import col
 
 from pager.backends import tables
 from pager.backends.base import Match
+from pager.backends.chunks import CHUNK
 from pager.backends.embedding import Embed, name_of
-from pager.backends.lance import CHUNK, LanceBackend
+from pager.backends.lance import LanceBackend
 
 EMBEDDED_CHUNKS = 32
 """Of each page. The rest of a larger one is found by its text."""
@@ -52,12 +53,13 @@ class Vectors:
                 return
             table, schema = self._table(backend)
         ours = col("session") == session
-        rows = backend.chunks(ours & (col("end") > 0) & (col("start") < EMBEDDED_CHUNKS * CHUNK), ["row"])["row"]
+        rows = backend.chunks(session, (col("end") > 0) & (col("start") < EMBEDDED_CHUNKS * CHUNK), ["row"])["row"]
         missing = rows.filter(pc.invert(pc.is_in(rows, tables.scan(table, ours, ["row"])["row"])))
         for start in range(0, len(missing), _BATCH):
             if start:
                 yield
-            chunks = backend.chunks(col("row").isin(missing[start : start + _BATCH].to_pylist()), [*_PLACE, "text"])
+            batch = col("row").isin(missing[start : start + _BATCH].to_pylist())
+            chunks = backend.chunks(session, batch, [*_PLACE, "text"])
             found = sorted(chunks.to_pylist(), key=lambda chunk: len(chunk["text"]))  # a model pads each batch
             vectors = self._of([chunk["text"][: chunk["end"] - chunk["start"]] for chunk in found]) if found else []
             with writing() as allowed:

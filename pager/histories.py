@@ -13,7 +13,7 @@ from pager.formats import Format
 from pager.formats.base import blocks_of
 from pager.pages import Meter, Page
 from pager.session import Session
-from pager.transcript import Observations, Transcript, as_message, load_page
+from pager.transcript import Observations, Transcript, as_message
 
 REMEMBERED = 32
 
@@ -68,15 +68,16 @@ class Histories:
     def held(self) -> tuple[list[Json], Transcript]:
         """The messages that `add` was given, by any worker."""
         session, held = self._session, self._held
-        for self._held_seen, record in session.store.journal.read(session.scope, "add", self._held_seen):  # noqa: B020
-            format, *keys = json.loads(record.data)
-            held.format = formats.named(format) if format else None
-            for key in keys:
-                if key.startswith("p0"):
-                    data = session.store.pages(session.scope, [key])[key]
-                    self._held_system = [*self._held_system, load_page(key, data, self._meter).part.raw]
-                elif key not in held.keys[-len(keys) :]:
-                    held.link(key)
+        for rows in session.store.journal.batches(session.scope, "add", self._held_seen):
+            # A long session resumes through here, so a batch is parsed at once.
+            added = json.loads(b"[%b]" % b",".join([data for _, data in rows]))
+            keys = [key for record in added for key in record[1:]]
+            if prompt := [key for key in keys if key.startswith("p0")]:
+                self._held_system = [*self._held_system, *(page.part.raw for page in held.load(prompt))]
+            known = {*prompt, *held.keys[-len(keys) :]}  # `add` has linked its own
+            held.extend([key for key in keys if key not in known])
+            held.format = formats.named(added[-1][0]) if added[-1][0] else None
+            self._held_seen = rows[-1][0]
         return self._held_system, held
 
     def add(self, value: Any) -> list[Page]:

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import itertools
 import json
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -94,13 +95,16 @@ class Transcript:
         """The pages at these positions, read from the store in one go if need be."""
         positions = list(positions)
         if absent := [self.keys[position] for position in positions if self._pages[position] is None]:
-            found = self.session.store.pages(self.session.scope, absent)
-            for key in absent:
-                if key not in found:
-                    raise StoreError(f"page {short_id(key)} is missing from session {self.session.name!r}")
-                self._pages[position_of(key)] = load_page(key, found[key], self.meter)
-                self._loaded.add(position_of(key))
+            for loaded in self.load(absent):
+                self._pages[loaded.position] = loaded
+                self._loaded.add(loaded.position)
         return [page for position in positions if (page := self._pages[position])]
+
+    def load(self, keys: list[str]) -> list[Page]:
+        found = self.session.store.pages(self.session.scope, keys)
+        if missing := [key for key in keys if key not in found]:
+            raise StoreError(f"page {short_id(missing[0])} is missing from session {self.session.name!r}")
+        return [load_page(key, found[key], self.meter) for key in keys]
 
     def unload(self, keep: Iterable[int]) -> None:
         """Free the memory of the pages that can be read again from the store."""
@@ -176,9 +180,15 @@ class Transcript:
 
     def link(self, key: str, page: Page | None = None) -> None:
         """Put a page at the end. Given only its key, it is read when it is needed."""
-        self.chain.append(hashlib.sha256((self.chain[-1] + key).encode()).hexdigest()[:24])
+        self.chain.append(_chained(self.chain[-1], key))
         self.keys.append(key)
         self._pages.append(page)
+
+    def extend(self, keys: list[str]) -> None:
+        """`link` for each of these, but quicker."""
+        self.chain += itertools.accumulate(keys, _chained, initial=self.chain.pop())
+        self.keys += keys
+        self._pages += [None] * len(keys)
 
     def mark_stored(self, pages: list[Page]) -> None:
         """Let `unload` free these."""
@@ -187,6 +197,8 @@ class Transcript:
     def truncate(self, length: int) -> None:
         """Take back pages that could not be stored."""
         del self.keys[length + 1 :], self.chain[length + 1 :], self._pages[length + 1 :]
+        self.marks = [mark for mark in self.marks if mark[0] <= length]
+        self._loaded = {position for position in self._loaded if position <= length}
 
     def stored(self, page: Page) -> StoredPage:
         data = {name: getattr(page, name) for name in _CONTEXT} | {
@@ -252,6 +264,10 @@ class Transcript:
                 if call.id == id:
                     return call
         return None
+
+
+def _chained(chain: str, key: str) -> str:
+    return hashlib.sha256((chain + key).encode()).hexdigest()[:24]
 
 
 def _in_turn(page: Page) -> bool:
