@@ -26,6 +26,7 @@ class Advisor:
         self._policy, self._session = policy, session
         self.recent_turns = self._ask("recent_turns", lambda: max(1, operator.index(policy.recent_turns)))
         self.low_water = self._ask("low_water", lambda: min(0.95, max(0.0, _number(policy.low_water))))
+        self.minor_sweeps = bool(policy.minor_sweeps)
         self.whole_share = self._ask("whole_share", lambda: min(1.0, max(0.0, _number(policy.whole_share))))
 
     def _ask(self, hook: str, question: Callable[[], T]) -> T:

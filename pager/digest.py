@@ -1,12 +1,15 @@
-"""The one note that stands for everything paged out: folded subtasks, pointers, summaries and excerpts."""
+"""The note that stands for what is paged out: folded subtasks, pointers, summaries and excerpts."""
+
+from collections.abc import Mapping, Sequence
 
 import attrs
 
 from pager.frame import Frame
 from pager.lines import merged
-from pager.pages import Page, Span, position_of
+from pager.pages import Page, Span
 from pager.session import Fold
-from pager.slots import Quote
+from pager.shorten import telling_spans
+from pager.slots import Quote, Slot
 from pager.step import Step
 
 
@@ -34,8 +37,18 @@ class Digest:
             self.folds.append(fold)
             self.tokens += cost
 
-    def covers(self, page: Page, folds: list[Fold]) -> bool:
-        return any(fold.first <= page.position <= position_of(fold.last) for fold in folds)
+    def commitments(self, pages: Sequence[Page], most: float) -> None:
+        """Quote the sentences in which the agent bound itself, the newest first."""
+        stop = self.tokens + most
+        for page in reversed(pages):
+            if page.role == "assistant" and (spans := self._frame.memo.commitments(page)):
+                self.quote(page, stop - self.tokens, spans)
+
+    def telling(self, page: Page, most: int) -> None:
+        renderer = self._frame.renderer
+        self.quote(
+            page, most, telling_spans(page, most, lambda spans: renderer.quote(page, Quote(page.position, spans))[1])
+        )
 
     def quote(self, page: Page, most: float, spans: tuple[Span, ...] = (), summary: str = "") -> bool:
         """Add to what is quoted of a page, if that takes at most `most` more tokens."""
@@ -52,3 +65,13 @@ class Digest:
     def drop(self, page: Page) -> None:
         if self.quotes.pop(page.position, None):
             self.tokens -= self._costs.pop(page.position)
+
+    def slot(self, kept: Mapping[int, Slot], first_recent: int) -> Slot | None:
+        """The digest of a window that keeps `kept`; None if that is everything."""
+        frame = self._frame
+        away = next((at for at in range(frame.length, 0, -1) if at not in kept or kept[at].kind != "raw"), 0)
+        if not away and not self.folds:
+            return None
+        last = min(away, first_recent - 1) if first_recent in kept else away
+        quotes = [self.quotes[position] for position in sorted(self.quotes)]
+        return frame.renderer.digest(frame.transcript, max(1, last), quotes, self.folds)

@@ -1,11 +1,13 @@
 """One call of `fit`: append what is new, and sweep only if that overflows."""
 
+import math
 import time
 from collections.abc import Sequence
 
 import attrs
 
 from pager import invariants, notices
+from pager.cost import shared_start
 from pager.data import digest
 from pager.events import Event
 from pager.facts.placement import placement
@@ -41,7 +43,7 @@ class Fit:
         frame = self._frame
         self._events += notices.rereads(frame, self._slots, self._new, self._paged)
         self._update_pins()
-        self._facts = facts = placement(frame, self._slots, self._new, high_stakes)
+        self._facts = facts = placement(frame, self._parent, self._slots, high_stakes)
         self._stale = facts.stale if facts else frozenset()
         if facts:
             self._slots = facts.update(self._slots, self._with_notes)
@@ -175,13 +177,18 @@ class Fit:
         layout, record = self._layouts.record(layout, parent, frame.transcript, preamble, frame.model)
         if len(self._slots) != len(self._appended) or parent.signature != preamble.signature:
             self._events += notices.crowding(frame, self._slots)
+        cold = parent.signature != preamble.signature
+        history = round((layout.history_tokens + preamble.tokens) * frame.scale)
+        uncached = layout.slots[shared_start(parent.slots, layout.slots) :]
         sent = frame.event(
             "window",
             "rewritten" if self._layouts.rewrote(parent, layout) else "appended",
             tokens=window.tokens,
             step=layout.id,
-            budget=round(frame.budget * frame.scale),
-            history=round((layout.history_tokens + preamble.tokens) * frame.scale),
+            budget=math.ceil(frame.budget * frame.scale),
+            history=history,
+            fresh=window.tokens if cold else round(sum(slot.tokens for slot in uncached) * frame.scale),
+            grown=history if cold else round((layout.history_tokens - parent.history_tokens) * frame.scale),
             ms=round(1000 * (time.perf_counter() - started), 2),
         )
         pages = [frame.transcript.stored(page) for page in self._new] if store_pages else []

@@ -17,8 +17,9 @@ from pager.step import Step
 
 RULES_SHARE = 0.2
 RECENT_SHARE = 0.5
-NEWEST_SHARE = 0.8
+NEWEST_SHARE = 0.7
 """The most of the free room that an oversized newest turn gets."""
+_RULES_LOW_WATER = 0.8  # dropping one at each sweep would lose the cache of all the others
 _SMALLEST_CUT = 150
 _LOOK_BACK = 2000
 
@@ -49,7 +50,7 @@ def over_budget(frame: Frame, pages: Sequence[Page], notes: Sequence[Slot]) -> B
     )
 
 
-def task_pages(frame: Frame, resident: Sequence[Page]) -> list[Page]:
+def task_pages(resident: Sequence[Page]) -> list[Page]:
     """What the user said before the first real reply, and the request now being worked on."""
     said = [page for page in resident if page.role == "user"]
     # "Go on" is no request; the one before it still stands.
@@ -73,7 +74,8 @@ def keep_task(frame: Frame, plan: Plan, pages: Sequence[Page]) -> None:
 def keep_open_reasoning(frame: Frame, plan: Plan, request: int) -> None:
     """Models that think once for each user message refuse a tool loop that has lost that first thought."""
     format = frame.preamble.format
-    if format.name == "anthropic" and not (frame.model and format.binds_reasoning(frame.model)):
+    claude = format.name == "anthropic" or "claude" in (frame.model or "").lower()
+    if claude and not (frame.model and format.binds_reasoning(frame.model)):
         for page in frame.transcript.pages(range(request + 1, min(frame.length, request + 2) + 1)):
             if page.role == "assistant":
                 if page.part.reasoning_tokens and page.calls:
@@ -127,6 +129,8 @@ def keep_rules(frame: Frame, plan: Plan, pages: Sequence[Page], quota: int) -> i
         if page.role == "system":
             plan.keep(page, "system message", plan.left - frame.room * 0.2)
     pages = [page for page in pages if page.role == "user"]
+    if sum(page.text_tokens + 4 for page in pages) > quota:
+        quota = int(quota * _RULES_LOW_WATER)
     cap = max(_SMALLEST_CUT, fair_share([page.text_tokens for page in pages], quota - 4 * len(pages)))
     for page in _likeliest_rules(pages):
         bulk = len(page.text) > BULK_CHARACTERS or page.part.media_tokens

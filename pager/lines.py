@@ -10,7 +10,9 @@ SCANNED = 200_000
 """Of a larger page, only this many characters at each end are offered as excerpts. `recall` reaches the rest."""
 
 WORD = re.compile(r"\w[\w./@:-]*\w")
-ALARM = re.compile(r"(?:[Ee]rror|ERROR|Exception|Traceback|FAIL|[Ff]ailed|[Ff]atal|FATAL|WARN|[Ww]arning|denied|panic)")
+ALARM = re.compile(
+    r"(?:[Ee]rror|ERROR|Exception|Traceback|FAIL|[Ff]ailed|[Ff]atal|FATAL|WARN|[Ww]arning|denied|panic|[Cc]aveat|[Cc]aution)"
+)
 _EXACT = re.compile(r"[\d_./@]|[a-z][A-Z]|^[A-Z]{5}")
 _MARKUP = re.compile(r"\W*|</?[\w-]+>(?:\w*</[\w-]+>)?")
 # In order of preference: an escaped newline, the end of a JSON record, of a sentence, of a field, of a word.

@@ -11,6 +11,7 @@ _WRITING_TOOL = re.compile(r"write|edit|replace|patch|insert|append|create|delet
 _REPLACING_TOOL = re.compile(r"write|create|delete|remove|save", re.I)
 _READING_MODE = re.compile(r"view|read|show|get|list|cat")
 _PATH_ARGUMENT = re.compile(r"path|file", re.I)
+_OLD_ARGUMENT = re.compile("old|original", re.I)
 _MODE_ARGUMENT = ("command", "action", "operation", "mode")
 _PATH = r"""['"]?((?:[\w.~-]*/)*[\w.-]*\w\.[A-Za-z]\w{0,7})\b"""
 _SHELL_REPLACE = re.compile(r"(?:(?<![>=\w-])>|\btee|\brm(?: -\w+)*)[ \t]*" + _PATH)
@@ -45,6 +46,16 @@ def files_of(call: Call) -> Files:
     return Files(frozenset((named | mentioned) - replaced - edited), frozenset(replaced), frozenset(edited))
 
 
+def removed_lines(call: Call) -> set[str]:
+    """The lines that an edit takes out: those of its old text that its new text lacks."""
+    if not any(_OLD_ARGUMENT.match(name) for name, _ in call.values):
+        return set()
+    old, new = set[str](), set[str]()
+    for name, value in call.values:
+        (old if _OLD_ARGUMENT.match(name) else new).update(map(str.strip, value.split("\n")))
+    return old - new
+
+
 def _tidy(path: str) -> str:
     return path.removeprefix("./")
 
@@ -63,33 +74,37 @@ class Outdated:
 
     replaced: frozenset[int]
     """None of it can be trusted."""
-    edited: dict[int, list[Call]]
-    """Most of it may still hold; these are the edits since."""
+    edited: frozenset[int]
+    """Most of it may still hold."""
 
     def __contains__(self, page: Page) -> bool:
         return page.position in self.replaced or page.position in self.edited
 
 
-def find_outdated(pages: Sequence[Page], files: dict[str, Files]) -> Outdated:
-    """`files` caches `files_of` by page key."""
-    replaced, edited = set(), {}
+def find_outdated(results: Sequence[tuple[Page, Files]]) -> Outdated:
+    replaced, edited = set(), set()
     asked: set[tuple[str, ...]] = set()
-    writes: dict[str, list[tuple[str, Call | None]]] = {}
-    for page in reversed(pages):
-        if (call := page.source) is None:
-            continue
-        touched = files.get(page.key) or files.setdefault(page.key, files_of(call))
+    writes: dict[str, dict[str, bool]] = {}
+    """By a file's name and then its path, whether a later call replaced all of it."""
+    for page, touched in reversed(results):
+        assert page.source
         since = [
-            edit
+            whole
             for path in touched.read
-            for written, edit in writes.get(path.rpartition("/")[2], ())
+            for written, whole in writes.get(file_name(path), {}).items()
             if _same_file(path, written)
         ]
-        if call.signature in asked or (None in since and len(touched.read) == 1):
+        if page.source.signature in asked or (any(since) and len(touched.read) == 1):
             replaced.add(page.position)
         elif since:
-            edited[page.position] = [edit for edit in since if edit]
-        asked.add(call.signature)
-        for path in touched.replaced | touched.edited:
-            writes.setdefault(path.rpartition("/")[2], []).append((path, None if path in touched.replaced else call))
-    return Outdated(frozenset(replaced), edited)
+            edited.add(page.position)
+        asked.add(page.source.signature)
+        for path in touched.edited:
+            writes.setdefault(file_name(path), {}).setdefault(path, False)
+        for path in touched.replaced:
+            writes.setdefault(file_name(path), {})[path] = True
+    return Outdated(frozenset(replaced), frozenset(edited))
+
+
+def file_name(path: str) -> str:
+    return path.rpartition("/")[2]

@@ -8,15 +8,32 @@ from pager.frame import Frame
 from pager.pages import Page, Span
 from pager.shorten import telling_spans
 from pager.slots import Slot
+from pager.step import Step
+
+_CARRIER_TOKENS = 120
 
 
 class Plan:
     """A page never stays alone: the rest of its turn stays with it, the other results as pointers."""
 
-    def __init__(self, frame: Frame, room: int) -> None:
-        self._frame = frame
+    def __init__(self, frame: Frame, step: Step, room: int) -> None:
+        self._frame, self._step = frame, step
         self.slots: dict[int, Slot] = {}
         self.left = room
+        self.settled = 0
+        """The position up to which the last window stays as it was."""
+        self._digests: list[tuple[int, Slot]] = []
+        """Each with the position of the page that it follows."""
+
+    def settle(self, slots: Sequence[Slot]) -> None:
+        for slot in slots:
+            if slot.is_page:
+                self.put([slot])
+                self.settled = slot.position
+            elif slot.kind != "pin":
+                self.left -= slot.tokens
+            if slot.kind == "digest":
+                self._digests.append((self.settled, slot))
 
     @property
     def whole(self) -> frozenset[int]:
@@ -41,7 +58,11 @@ class Plan:
 
     def _least(self, page: Page, why: str) -> Slot:
         renderer = self._frame.renderer
-        if page.role == "assistant" or page.part.rigid or page.tokens < 30:
+        if page.role == "assistant" or page.part.rigid:
+            return renderer.raw(page, why)
+        if page in self._step.outdated and page.tokens > 6:
+            return attrs.evolve(renderer.cut(page, (), outdated=True), why=why)
+        if page.tokens < 30:
             return renderer.raw(page, why)
         return min(renderer.raw(page, why), self.cut(page, (), why), key=lambda slot: slot.tokens)
 
@@ -68,3 +89,38 @@ class Plan:
             return renderer.raw(page, why)
         spans = telling_spans(page, tokens, lambda spans: renderer.cut(page, spans).tokens, preferred)
         return min(renderer.raw(page, why), self.cut(page, spans, why), key=lambda slot: slot.tokens)
+
+    def carrier(self, pages: Sequence[Page], first_recent: int) -> int | None:
+        """Keep a tool result for the digest to ride in, so that no quote speaks with the user's voice.
+
+        It is a real one, since some providers refuse a call that their model did not sign. Returns its position.
+        """
+        results = [page for page in reversed(pages) if page.part.answers and page.source and not page.part.rigid]
+        for page in [page for page in results if self.settled < page.position < first_recent][:12]:
+            skeleton = self.skeleton(page, "carries the digest")
+            if self.cost(skeleton) <= min(self.left // 2, _CARRIER_TOKENS + self._frame.budget // 200):
+                self.put(skeleton)
+                break
+        kept = [page for page in results if page.position in self.slots and page.position > self.settled]
+        kept = kept or [page for page in results if page.position in self.slots]
+        turn = next((page.turn for page in kept if page.position < first_recent), kept[-1].turn if kept else None)
+        return next((page.position for page in kept if page.turn == turn), None)
+
+    def arranged(self, pins: Sequence[Slot], digest: Slot | None, follows: int, request: int) -> list[Slot]:
+        """The window. `digest` comes after the page at `follows`, and `request` is the one being worked on."""
+        transcript = self._frame.transcript
+        placed = [*self.slots.items(), *self._digests, *([(max(self.settled, follows), digest)] if digest else [])]
+        slots = [slot for _, slot in sorted(placed, key=lambda entry: entry[0])]
+        first = 1 if slots and slots[0].is_page and transcript[slots[0].position].part.fixed else 0
+        arranged: list[Slot] = []
+        asked: Page | None = None
+        for slot in [*slots[:first], *pins, *slots[first:]]:
+            page = transcript[slot.position] if slot.is_page else None
+            # An old request with no reply after it would read as still open.
+            if asked and (page.role != "assistant" and page.turn > asked.turn if page else slot.kind == "digest"):
+                arranged += [self._frame.renderer.answered()] * (asked.position < request)
+                asked = None
+            if page:
+                asked = page if page.role == "user" else None
+            arranged.append(slot)
+        return arranged

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from pager.classify import BULK_CHARACTERS, is_question
+from pager.errors import StoreError
 from pager.frame import Frame
 from pager.lines import LONGEST_LINE, line_spans, words
 from pager.pages import Page, Span
 from pager.slots import Quote, Slot
 from pager.step import Step
 
-AGENT_SHARE = 0.03
+AGENT_SHARE = 0.05
 QUESTION_SHARE = 0.2
 """Of the budget. A user's question gets more, since a chat has no other way to reach the past."""
 _HITS = 16
@@ -23,7 +24,7 @@ def prefetch(frame: Frame, slots: Sequence[Slot], new: Sequence[Page], free: int
     """The note to append for the new pages. Only a question may ask for more than the `free` tokens."""
     question = question_in(new)
     step = frame.step(slots, new, lambda: _search(frame, step, question) if question else {})
-    heading = frame.renderer.prefetch(frame.transcript, ()).tokens + frame.renderer.fenced("")[1]
+    heading = frame.renderer.heading("prefetch")
     room = int(frame.budget * (QUESTION_SHARE if question else AGENT_SHARE))
     room = (room if question else min(room, free)) - heading
     quotes = []
@@ -39,7 +40,10 @@ def prefetch(frame: Frame, slots: Sequence[Slot], new: Sequence[Page], free: int
 
 def _search(frame: Frame, step: Step, question: Page) -> dict[str, Span]:
     query = question.text[:BULK_CHARACTERS]
-    hits = frame.search(query, _HITS if not question.after_calls else 3, step.whole)
+    try:
+        hits = frame.search(query, _HITS if not question.after_calls else 3, step.whole)
+    except StoreError:  # the flusher reports an outage, and a window is still right without a prefetch
+        return {}
     return {page.id: best_passage(page.text, match.start, match.end, query) for page, match in hits}
 
 

@@ -22,7 +22,8 @@ class Renderer:
     def __init__(self, templates: Templates, count: Count, recall: str | None) -> None:
         self.templates, self.count, self.recall = templates, count, recall
         self._quotes: dict[tuple[str, Quote], tuple[str, int]] = {}
-        self._cuts: dict[tuple[str, tuple[Span, ...]], Slot] = {}
+        self._cuts: dict[tuple[str, Quote], Slot] = {}
+        self.heading = functools.cache(self._heading)
         self.phrase = functools.cache(self._phrase)
         self._fence_tokens = functools.cache(self._count_fence)
 
@@ -31,18 +32,23 @@ class Renderer:
         text = self.templates.render(name)
         return text, self.count(text) + MESSAGE_TOKENS
 
+    def _heading(self, kind: str) -> int:
+        """What a digest or a prefetch note costs, at most, before its first quote."""
+        text = self.templates.render(kind, last=999_999, recall=self.recall)
+        return self.count(text) + MESSAGE_TOKENS + self._fence_tokens("```")
+
     def raw(self, page: Page, why: str = "", bare: bool = False) -> Slot:
         tokens = page.tokens - page.part.reasoning_tokens if bare else page.tokens
         return Slot("raw", page.position, tokens, why=why, bare=bare)
 
-    def cut(self, page: Page, spans: tuple[Span, ...] = ()) -> Slot:
-        if (page.key, spans) not in self._cuts:
+    def cut(self, page: Page, spans: tuple[Span, ...] = (), outdated: bool = False) -> Slot:
+        quote = Quote(page.position, spans, outdated=outdated)
+        if (page.key, quote) not in self._cuts:
             if len(self._cuts) > _CACHED:
                 self._cuts.clear()
-            text = self.templates.render("cut", recall=self.recall, **self._about(page, spans))
-            quotes = (Quote(page.position, spans),)
-            self._cuts[page.key, spans] = Slot("cut", page.position, self.count(text) + MESSAGE_TOKENS, text, quotes)
-        return self._cuts[page.key, spans]
+            text = self.templates.render("cut", recall=self.recall, **self._about(page, quote))
+            self._cuts[page.key, quote] = Slot("cut", page.position, self.count(text) + MESSAGE_TOKENS, text, (quote,))
+        return self._cuts[page.key, quote]
 
     def quote(self, page: Page, quote: Quote) -> tuple[str, int]:
         """A pointer with what is shown under it, and its cost."""
@@ -53,18 +59,18 @@ class Renderer:
                 "pointer",
                 arguments=", ".join(value[:300] for _, value in page.source.values[:8]) if page.source else "",
                 summary=quote.summary,
-                outdated=quote.outdated,
-                **self._about(page, quote.spans),
+                **self._about(page, quote),
             )
             self._quotes[page.key, quote] = text, self.count(text) + 1
         return self._quotes[page.key, quote]
 
-    def _about(self, page: Page, spans: tuple[Span, ...]) -> dict[str, object]:
+    def _about(self, page: Page, quote: Quote) -> dict[str, object]:
         text = page.text
         return {
             "page": page,
-            "excerpts": [text[start:end] for start, end in spans],
-            "claim": "" if spans else claim(text),
+            "excerpts": [text[start:end] for start, end in quote.spans],
+            "claim": "" if quote.spans or quote.outdated else claim(text),
+            "outdated": quote.outdated,
             "lines": text.count("\n") + 1,
         }
 
@@ -113,7 +119,8 @@ class Renderer:
             case "raw":
                 return self.raw(transcript[slot.position], slot.why, slot.bare)
             case "cut":
-                return attrs.evolve(self.cut(transcript[slot.position], slot.quotes[0].spans), why=slot.why)
+                (quote,) = slot.quotes
+                return attrs.evolve(self.cut(transcript[slot.position], quote.spans, quote.outdated), why=slot.why)
             case "digest":
                 return self.digest(transcript, slot.position, slot.quotes, slot.folds)
             case "prefetch":

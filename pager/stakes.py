@@ -1,5 +1,6 @@
 """Before a risky action, distrust every summary and excerpt, and show the raw source again."""
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -18,6 +19,7 @@ HighStakes = Collection[str] | Callable[[str, Json], bool]
 MOST_SOURCES = 4
 _MOST_RESTORED = 12
 _MOST_VALUES = 40
+_MOST_MENTIONS = 5
 _HOLD_TURNS = 3
 _CONTEXT = 600
 
@@ -29,7 +31,9 @@ def sources_behind(frame: Frame, slots: Sequence[Slot]) -> list[Page]:
     focus = "\n".join(page.text[:4000] for pages in (request, *invariants.newest_turns(frame, 2)) for page in pages)
     quotes = {quote.position: quote for slot in slots for quote in slot.quotes if quote.spans or quote.summary}
     away = [page for page in step.pages if page.position not in step.whole and not is_recall(page)]
-    away = [page for page in away if page.position not in step.outdated.replaced]
+    away = [
+        page for page in away if page.position not in step.outdated.replaced and page.key not in frame.session.stale
+    ]
     texts = [page.text[:50_000].lower() for page in away]
     scores = [1.0 if page.position in quotes and quotes[page.position].summary else 0.0 for page in away]
     for term in list(dict.fromkeys([*identifiers(focus), *words(focus)]))[:150]:
@@ -71,7 +75,9 @@ def hold(frame: Frame, slots: Sequence[Slot], call: Call, room: int) -> str | No
     for page, around in sources.items():
 
         def rendered(spans: tuple[Span, ...], page: Page = page) -> tuple[str, int]:
-            return renderer.quote(page, Quote(page.position, spans, outdated=page in step.outdated))
+            return renderer.quote(
+                page, Quote(page.position, spans, outdated=page in step.outdated or page.key in session.stale)
+            )
 
         spans: tuple[Span, ...] = ((0, len(page.text)),)
         if page.tokens > cap or rendered(spans)[1] > cap:
@@ -100,8 +106,8 @@ def _sources(frame: Frame, slots: Sequence[Slot], call: Call, seen: set[int]) ->
     mentions = []
     for value in values:
         alone = re.compile(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])")
-        found = {page: at.start() for page in pages if value in page.text and (at := alone.search(page.text))}
-        found |= {page: 0 for page in pages if page not in found and value in summaries.get(page.position, "")}
+        found = {page: at for page in pages if value in page.text and (at := _offsets(alone, page.text))}
+        found |= {page: [0] for page in pages if page not in found and value in summaries.get(page.position, "")}
         # The model's own words are a source only of what it read nowhere.
         origins = [page for page in found if page.role != "assistant" and not is_recall(page)] or list(found)[:1]
         unseen = [page for page in origins if page.position not in seen and not any(page.text in t for t in recalled)]
@@ -110,12 +116,19 @@ def _sources(frame: Frame, slots: Sequence[Slot], call: Call, seen: set[int]) ->
             unseen = [page for page in unseen if rare and page.position not in step.outdated.replaced]
         # Of many mentions, the first introduced the value and the last is the current word on it.
         mentions += [(len(origins), page, found[page]) for page in [*unseen[-1:], *unseen[:1], *unseen[-2:0:-1]]]
-    sources: dict[Page, list[Span]] = {}
-    for _, page, offset in sorted(mentions, key=lambda mention: mention[0]):
+    sources: dict[Page, list[int]] = {}
+    for _, page, offsets in sorted(mentions, key=lambda mention: mention[0]):
         if page in sources or len(sources) < MOST_SOURCES:
-            around = max(0, offset - _CONTEXT // 2), min(len(page.text), offset + _CONTEXT)
-            sources.setdefault(page, []).extend([line_at(page.text, offset), around])
-    return sources
+            sources.setdefault(page, []).extend(offsets)
+    return {
+        page: [line_at(page.text, at) for at in offsets]
+        + [(max(0, at - _CONTEXT // 2), min(len(page.text), at + _CONTEXT)) for at in offsets]
+        for page, offsets in sources.items()
+    }
+
+
+def _offsets(pattern: re.Pattern[str], text: str) -> list[int]:
+    return [found.start() for found in itertools.islice(pattern.finditer(text), _MOST_MENTIONS)]
 
 
 def _values(call: Call) -> list[str]:

@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from pager.classify import commitments
 from pager.lines import SCANNED
-from pager.outdated import Files, Outdated, find_outdated
+from pager.outdated import Files, Outdated, files_of, find_outdated
 from pager.pages import PAGE_ID, Fidelity, Page, Span
-from pager.slots import Slot
+from pager.slots import Quote, Slot
 from pager.transcript import Transcript, is_recall
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ class Memo:
 
     def __init__(self) -> None:
         self.files: dict[str, Files] = {}
-        self.commitments: dict[str, tuple[Span, ...]] = {}
+        self._commitments: dict[str, tuple[Span, ...]] = {}
         self.results: dict[int, str] = {}
         """By the hash of a call and its result, the key of the last such page."""
         self._fidelities: dict[str, Fidelity] = {}
@@ -33,8 +34,13 @@ class Memo:
     def fidelity(self, page: Page, classify: Callable[[Page], Fidelity]) -> Fidelity:
         return self._fidelities.get(page.key) or self._fidelities.setdefault(page.key, classify(page))
 
+    def commitments(self, page: Page) -> tuple[Span, ...]:
+        if page.key not in self._commitments:
+            self._commitments[page.key] = tuple(commitments(page))
+        return self._commitments[page.key]
+
     def trim(self) -> None:
-        for known in (self.files, self.commitments, self.results, self._fidelities):
+        for known in (self.files, self._commitments, self.results, self._fidelities):
             if len(known) > 8 * WARM_PAGES:
                 known.clear()
 
@@ -64,6 +70,8 @@ class Step:
         """How many replies the model has begun."""
         self.new = new
         """The pages that have come since the last window."""
+        self.quoted: Sequence[Quote] = ()
+        """What the window will go on quoting, whatever the policy chooses."""
         self.whole = frozenset(slot.position for slot in slots if slot.kind == "raw")
         """Positions of the pages that the window shows whole."""
 
@@ -87,7 +95,17 @@ class Step:
     @cached_property
     def outdated(self) -> Outdated:
         """`page in step.outdated` if its call was made again, or the file that it read has been written."""
-        return find_outdated(self.pages, self._memo.files)
+        return find_outdated(self.files)
+
+    @cached_property
+    def files(self) -> list[tuple[Page, Files]]:
+        """Each warm result, with the files that its call reads and writes."""
+        known = self._memo.files
+        return [
+            (page, known.get(page.key) or known.setdefault(page.key, files_of(page.source)))
+            for page in self.pages
+            if page.source
+        ]
 
     @cached_property
     def found(self) -> Mapping[str, Span]:
@@ -121,11 +139,12 @@ class Step:
 
     @cached_property
     def _last_results(self) -> dict[str | None, int]:
-        return {page.tool: page.position for page in self.pages if page.source and not is_recall(page)}
+        return {page.tool: page.turn for page in self.pages if page.source and not is_recall(page)}
 
     def is_latest(self, page: Page) -> bool:
-        """Whether this is the newest result of its tool."""
-        return self._last_results.get(page.tool) == page.position
+        """Whether this is the newest call of some tool, or its result."""
+        calls = [page.source] if page.source else page.calls
+        return any(self._last_results.get(call.name) == page.turn for call in calls)
 
     def idle(self, page: Page) -> int:
         """Turns since the page was seen, or since an action last used an identifier or a line from it."""

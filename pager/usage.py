@@ -1,5 +1,6 @@
 """Which lines hold which exact things, as arrays that a policy can score all at once."""
 
+import array
 import itertools
 import re
 from collections.abc import Sequence
@@ -10,17 +11,19 @@ import numpy.typing as npt
 
 from pager.classify import fenced_code
 from pager.lines import WORD, is_identifier, line_spans
+from pager.outdated import removed_lines
 from pager.pages import Page
 
 Ints = npt.NDArray[np.intp]
 Floats = npt.NDArray[np.float64]
 
-ACTION, PROSE, USER, OUTPUT = range(4)
-"""Where a line stands: in a call or a fenced command, in the rest of a reply, in a user's words, in tool output."""
+ACTION, PROSE, USER, OUTPUT, REMOVED = range(5)
+"""Where a line stands: in a call or a fenced command, in the rest of a reply, in a user's words, in tool output,
+or in the text that an edit takes out of a file."""
 
-LONG_LINE = 16
+SHORTEST_TERM = 5
+LONG_LINE = 20
 _WORD_OR_BREAK = re.compile(f"\n|{WORD.pattern}")
-_SEPARATOR = re.compile(r"[./:@]+")
 _GUTTER = re.compile(r"^(?:[\w./-]+[:-](?=\d+[:-]))?[ \t]*\d+(?:[:→\t|-]| {2})|^[+-](?=\s)", re.M)
 _BREAK = -1
 _STALE_WORDS = 400_000
@@ -37,34 +40,52 @@ class Lines:
     tokens: Floats
     """An estimate."""
     place: Ints
-    """ACTION, PROSE, USER or OUTPUT."""
+    """ACTION, PROSE, USER, OUTPUT or REMOVED."""
+    indented: Ints
+    """1 or 0."""
     text_term: Ints
     """The term that stands for the line's own text; 0 for a short line."""
     use_line: Ints
     use_term: Ints
     """Side by side with `use_line`: each time that a term occurs, in order of lines."""
-    terms: int
-    """One more than the highest term."""
+    first_line: Ints
+    first_term: Ints
+    """The same, but only the first time in each page."""
+    term_length: Ints
+    """For each term, in characters."""
+
+    @property
+    def terms(self) -> int:
+        return len(self.term_length)
 
 
 class _Numbers(dict[str, int]):
+    def __init__(self) -> None:
+        self.lengths = array.array("i")
+
     def __missing__(self, text: str) -> int:
         self[text] = number = len(self)
+        self.lengths.append(len(text))
         return number
 
 
 class _Terms(dict[str, tuple[int, ...]]):
-    """The terms in a word: itself, and its parts, since `a/b_c.py` also shows `b_c`."""
+    """The terms in a word: itself, and its parts, since `a/b.py:12` also shows `a/b.py`."""
 
     def __init__(self) -> None:
         super().__init__({"\n": (_BREAK,)})
-        self.numbers = _Numbers({"": 0})
+        self.numbers = _Numbers()
+        self.numbers[""]  # term 0 stands for none
 
     def __missing__(self, word: str) -> tuple[int, ...]:
         found: tuple[int, ...] = ()
         if is_identifier(word):
-            parts = [word, *word.split(":"), word.rpartition("/")[2], *_SEPARATOR.split(word)]
-            found = tuple(self.numbers[part] for part in dict.fromkeys(parts) if is_identifier(part))
+            parts = [word, *word.split(":"), word.rpartition("/")[2]]
+            found = tuple(
+                self.numbers[part]
+                for part in dict.fromkeys(parts)
+                if len(part) >= SHORTEST_TERM and is_identifier(part)
+            )
         self[word] = found
         return found
 
@@ -81,19 +102,24 @@ class LineIndex:
             self._terms, self._pages = _Terms(), {}
         self._read([page for page in pages if page.key not in self._pages])
         read = [self._pages[page.key] for page in pages]
-        start, end, place, text_term, uses = np.concatenate([lines for lines, _ in read], axis=1)
+        start, end, place, indented, text_term, uses = np.concatenate([lines for lines, _ in read], axis=1)
+        use_term, use_first = np.concatenate([uses for _, uses in read], axis=1)
         page = np.repeat(np.arange(len(pages)), [lines.shape[1] for lines, _ in read])
+        use_line = np.repeat(np.arange(len(page)), uses)
         density = np.array([_tokens_per_character(page) for page in pages])
         return Lines(
             page=page,
             start=start,
             end=end,
-            tokens=(end - start) * density[page] + 1,
+            tokens=(end - start + 1) * density[page],
             place=place,
+            indented=indented,
             text_term=text_term,
-            use_line=np.repeat(np.arange(len(page)), uses),
-            use_term=np.concatenate([terms for _, terms in read]),
-            terms=len(self._terms.numbers),
+            use_line=use_line,
+            use_term=use_term,
+            first_line=use_line[first := use_first > 0],
+            first_term=use_term[first],
+            term_length=np.array(self._terms.numbers.lengths, np.intp),
         )
 
     def _read(self, pages: list[Page]) -> None:
@@ -102,32 +128,41 @@ class LineIndex:
         texts = [page.text[start:end] for page, some in zip(pages, spans, strict=True) for start, end in some]
         joined = "\n".join([*texts, ""])
         numbers = self._terms.numbers
-        bodies = (body.removesuffix("\\n").strip() for body in _GUTTER.sub("", joined).split("\n")[:-1])
+        bare = _GUTTER.sub("", joined.replace("\\n\n", "\n")).split("\n")[:-1]
+        bodies = map(str.strip, bare)
         text_term = np.array([numbers[body] if len(body) >= LONG_LINE else 0 for body in bodies], np.intp)
         found = itertools.chain.from_iterable(map(self._terms.__getitem__, _WORD_OR_BREAK.findall(joined)))
         terms = np.fromiter(found, np.intp)
         breaks = np.flatnonzero(terms == _BREAK)
         terms[breaks] = text_term  # each line's uses end with its own text
-        table = np.zeros((5, len(texts)), np.intp)
+        table = np.zeros((6, len(texts)), np.intp)
         table[:2] = np.array(list(itertools.chain.from_iterable(spans)), np.intp).reshape(-1, 2).T
-        table[3], table[4] = text_term, np.diff(breaks, prepend=-1)
+        table[3:] = [line.startswith(("  ", "\t")) for line in bare], text_term, np.diff(breaks, prepend=-1)
+        uses = np.stack([terms, np.zeros_like(terms)])
+        page_of_use = np.repeat(np.repeat(np.arange(len(pages)), list(map(len, spans))), table[5])
+        uses[1, np.unique(page_of_use * len(numbers) + terms, return_index=True)[1]] = 1
         line = use = 0
         for page, some in zip(pages, spans, strict=True):
             lines = table[:, line : line + len(some)]
-            _place(page, lines[0], lines[2])
+            _place(page, lines[0], lines[1], lines[2])
             line += len(some)
             end = breaks[line - 1] + 1 if some else use
-            self._pages[page.key] = lines, terms[use:end]
+            self._pages[page.key] = lines, uses[:, use:end]
             use = end
 
 
-def _place(page: Page, starts: Ints, places: Ints) -> None:
+def _place(page: Page, starts: Ints, ends: Ints, places: Ints) -> None:
     if page.role != "assistant":
         places[:] = OUTPUT if page.role == "tool" else USER
         return
     places[:] = PROSE
     for start, end in [(len(page.part.text), len(page.text))] if page.calls else fenced_code(page.text):
         places[(starts >= start) & (starts < end)] = ACTION
+    if gone := {line for call in page.calls for line in removed_lines(call)}:
+        text = page.text
+        places[[text[start:end].strip() in gone for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]] = (
+            REMOVED
+        )
 
 
 def _tokens_per_character(page: Page) -> float:

@@ -18,7 +18,9 @@ class Policy:
     low_water: float = 0.75
     """How much of the free budget a sweep fills. Less makes sweeps rarer, which spares the prompt cache."""
     whole_share: float = 0.7
-    """How much of that goes to whole pages before `excerpt` is asked. They also get whatever it leaves."""
+    """The most of that which pages with a salience of 1 or more take before `excerpt` is asked."""
+    minor_sweeps: bool = False
+    """Whether a sweep may rework only what has come since the last one, which keeps the rest cached."""
 
     def classify(self, page: Page) -> Fidelity:
         """Only a gist page may be summarised."""

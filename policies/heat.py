@@ -1,39 +1,105 @@
-"""Choosing lines by the heat of the identifiers and long lines that they show."""
+"""Heat: how likely each identifier and long line is to be copied into one of the next few actions."""
 
-from collections.abc import Sequence
-
+import attrs
 import numpy as np
 
-from pager.pages import Page, Span
 from pager.step import Step
+from pager.usage import ACTION, OUTPUT, REMOVED, Floats, Ints
 
-WEIGHTS = np.array([1.0, 0.7, 0.7, 0.1])
+SEEN_NAME, USED_NAME, SEEN_LINE, USED_LINE = range(4)
+"""The kinds of term: an identifier or a line, which an action has used or which has only been seen."""
+
+# The log of a term's heat is a weighted sum of its signals. benchmarks/heat_weights.py fits and prints this table.
+# fmt: off
+WEIGHTS = np.array([
+    # base    age   size  focus  copied indent   file   used  spread   said length
+    [-1.12, -0.32, -0.19,  0.50,  0.02,  0.55, -0.22,  0.00,  0.63, -0.02, -0.19],
+    [-0.00, -0.61, -0.13, -0.11,  0.12, -0.55,  0.18,  0.34, -0.34,  0.74,  0.02],
+    [-3.74, -0.58, -0.11,  0.54,  0.13,  0.96,  1.17,  0.00,  0.24, -1.17, -0.66],
+    [ 2.67, -0.23, -0.15,  0.17,  0.09, -0.13,  0.30,  0.34, -0.08,  0.91, -0.82],
+])
+# fmt: on
 
 
-def hottest_lines(pages: Sequence[Page], step: Step, tokens: int) -> dict[str, list[Span]]:
+@attrs.frozen
+class Signals:
+    """Of the terms that the warm pages hold. The arrays are indexed by line, or by a term's place in `terms`."""
+
+    terms: Ints
+    kind: Ints
+    newest: Ints
+    """The last line that holds the term."""
+    by_line: Floats
+    by_term: Floats
+
+    def heat(self) -> tuple[Floats, Floats]:
+        """For each term; and for each line, what its text would get had it only been seen."""
+        split = len(self.by_line)
+        line_scores = WEIGHTS[:, :split] @ self.by_line
+        term_scores = WEIGHTS[:, split:] @ self.by_term
+        scores = line_scores[self.kind, self.newest] + term_scores[self.kind, np.arange(len(self.kind))]
+        return np.exp(scores), np.exp(line_scores[SEEN_LINE] + WEIGHTS[SEEN_LINE, split:] @ _SEEN_ONCE)
+
+
+_RARELY_USED, _RARELY_SAID = 0.005, 0.05
+_SEEN_ONCE = np.log([_RARELY_USED, 0.4, _RARELY_SAID, 30])
+
+
+def around(values: Floats, reach: int) -> Floats:
+    """The mean of each value and its `reach` neighbours on either side."""
+    sums = np.cumsum(np.concatenate([np.zeros(reach + 1), values, np.zeros(reach)]))
+    return np.maximum(0, sums[2 * reach + 1 :] - sums[: -2 * reach - 1]) / (2 * reach + 1)
+
+
+def signals(step: Step) -> Signals:
     lines = step.lines
-    age = np.array([page.age for page in step.pages])[lines.page]
-    heat = np.bincount(lines.use_term, (WEIGHTS[lines.place] / (1 + age / 10))[lines.use_line], lines.terms)
-    heat[0] = 0
-    offered = {page.position for page in pages}
-    whole = np.array([page.position in step.whole for page in step.pages])[lines.page]
-    heat[lines.use_term[whole[lines.use_line]]] = 0
-    free = np.array([page.position in offered for page in step.pages])[lines.page]
-    value = np.bincount(lines.use_line, heat[lines.use_term]) * free
-    rank = np.empty(len(value), np.intp)
-    for _ in range(2):
-        rank[np.argsort(-value / (lines.tokens + 2), kind="stable")] = np.arange(len(value))
-        first = np.full(lines.terms, len(value))
-        np.minimum.at(first, lines.use_term, rank[lines.use_line])
-        value = (
-            np.bincount(lines.use_line, heat[lines.use_term] * (first[lines.use_term] == rank[lines.use_line])) * free
-        )
-    order = np.argsort(-value / (lines.tokens + 2), kind="stable")
-    order = order[value[order] > 0]
-    cost = lines.tokens[order] + 1
-    cost[np.unique(lines.page[order], return_index=True)[1]] += 16
-    order = order[np.cumsum(cost) <= tokens]
-    chosen: dict[str, list[Span]] = {}
-    for page, start, end in zip(*(a[order].tolist() for a in (lines.page, lines.start, lines.end)), strict=True):
-        chosen.setdefault(step.pages[page].id, []).append((start, end))
-    return chosen
+    use_line, use_term = lines.use_line, lines.use_term
+    reads = {page.position for page, files in step.files if files.read}
+    page_age = np.array([page.age for page in step.pages], float)
+    page_size = np.maximum(1, np.bincount(lines.page, minlength=len(page_age)))
+    from_file = np.array([page.position in reads for page in step.pages], float)
+    acting, saying = (lines.place == ACTION) | (lines.place == REMOVED), lines.place != OUTPUT
+
+    def total(by_line: Floats) -> Floats:
+        """For each term, the sum over the pages that hold it."""
+        return np.bincount(lines.first_term, by_line[lines.first_line], lines.terms)
+
+    recency = (1 / (1 + page_age / 20))[lines.page]
+    spread, said = total(recency), total(recency * saying)
+    # What a short action uses matters more than one line in a long one.
+    used = np.bincount(
+        use_term, (acting * (1 / (1 + page_age / 10) / np.sqrt(page_size))[lines.page])[use_line], lines.terms
+    )
+
+    # The agent's focus is what it has just named, unless that is everywhere. It warms the lines nearby.
+    named = np.minimum(1, total(saying * (1 / (1 + page_age / 3) ** 2)[lines.page])) / np.sqrt(1 + 4 * spread)
+    named[0] = 0
+    focus = np.bincount(use_line, named[use_term])
+    # Read-ahead: near a line that was copied lately, others will be.
+    last_action = np.zeros(lines.terms, np.intp)
+    last_action[lines.text_term[acting]] = np.flatnonzero(acting)
+    last_action[0] = 0
+    copy = last_action[lines.text_term]
+    copied = (lines.page[copy] > lines.page) * recency[copy]
+
+    newest = np.zeros(lines.terms, np.intp)
+    np.maximum.at(newest, use_term, use_line)
+    kind = (used > 0).astype(np.intp)
+    kind[lines.text_term] |= SEEN_LINE
+    terms = np.flatnonzero(spread[1:]) + 1
+    by_line = [
+        np.ones(len(focus)),
+        np.log(1 + page_age)[lines.page],
+        np.log(page_size)[lines.page],
+        np.log(0.01 + around(focus, 6) + 0.3 * focus),
+        np.log(0.01 + around(copied, 30)),
+        lines.indented,
+        from_file[lines.page],
+    ]
+    by_term = [
+        used[terms] + _RARELY_USED,
+        spread[terms] + 0.05,
+        said[terms] + _RARELY_SAID,
+        np.minimum(40, lines.term_length[terms]),
+    ]
+    return Signals(terms, kind[terms], newest[terms], np.array(by_line), np.log(by_term))

@@ -10,25 +10,29 @@ from pager.step import Step
 from pager.transcript import is_recall
 
 STAY_TURNS = 4
+"""A page that faulted stays whole for twice this, and twice as long again after each further fault."""
+PATTERN_TOKENS = 300
+"""Each tool's last call stays whole up to this size, as the pattern for its next."""
 
 
 class WorkingSet(Policy):
     """A few pages stay whole. The rest of the room goes to the lines that are likeliest to be needed."""
 
-    low_water = 0.8
-    whole_share = 0.15
+    low_water = 0.72
+    whole_share = 0.4
+    minor_sweeps = True
 
     def salience(self, page: Page, step: Step) -> float:
-        if page.position in step.outdated.replaced:
+        if page in step.outdated:
             return -math.inf
         if (faults := step.faults(page)) and page.age < STAY_TURNS * 2 ** min(faults, 5):
             return 2 + faults
-        if step.is_latest(page):  # the pattern for the next call of that tool
+        if step.is_latest(page) and page.tokens < (PATTERN_TOKENS if page.calls else PATTERN_TOKENS // 3):
             return 1 + 1 / (2 + page.age)
-        return 1 / (2 + page.age) - (page in step.outdated)
+        return 1 / (2 + page.age)
 
     def excerpt(self, pages: Sequence[Page], step: Step, tokens: int) -> Excerpts:
-        from pager.policies.heat import hottest_lines  # numpy loads at the first sweep
+        from pager.policies.cover import hottest_lines  # numpy loads at the first sweep
 
         return hottest_lines(pages, step, tokens)
 

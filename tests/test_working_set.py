@@ -1,0 +1,192 @@
+"""What the default policy keeps: used lines, no outdated ones, subtasks, summaries, and sources at high stakes."""
+
+import threading
+import time
+
+import pytest
+from runs import call, calling, count, drive, histories, kinds, listing, opening, prose, said, shown, turn, user, work
+
+CAVEAT = "But never on a Friday, since nobody is on call."
+RUNBOOK = f"Releases go to cluster-77. {prose(1, 12)} {CAVEAT} {prose(2, 12)}"
+
+
+@pytest.fixture
+def pager(make, memory):
+    return make(store=memory, count=count, high_stakes={"deploy"})
+
+
+def wait_for(pager, *wanted):
+    for _ in range(2000):
+        if found := [event for kind in wanted for event in kinds(pager, kind) if event.page]:
+            return found
+        time.sleep(0.005)
+    raise AssertionError(f"no {wanted} event")
+
+
+def test_what_an_action_used_outlasts_newer_output(pager):
+    messages = (
+        opening()
+        + turn("find", f"{listing(1)}\norder ORD-55821 of Ana\n{listing(2)}")
+        + turn("open", "ok", order="ORD-55821")
+    )
+    window = drive(pager, messages + turn("open", "ok", order="none") + work(40, 10))[-1]
+    assert "ORD-55821" in shown(window) and listing(30) not in shown(window)
+
+
+def test_each_tools_last_call_stays_as_a_pattern(pager):
+    booking = turn("book", "booked", seat="12A", meal="fish")
+    assert booking[0] in drive(pager, opening() + booking + work(40))[-1].messages
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        turn("read_file", "listen_port_number = 2222", path="app.conf"),
+        turn("write_file", "ok", path="./app.conf", content="listen_port_number = 2222"),
+        turn("bash", "", command="echo 'listen_port_number = 2222' > app.conf"),
+    ],
+)
+def test_an_outdated_read_is_never_excerpted(pager, change):
+    read = turn("read_file", f"listen_port_number = 1111\n{listing('conf', 5)}", path="app.conf")
+    uses = [m for n in range(30) for m in turn("check", listing(n), setting="listen_port_number", n=n)]
+    assert "= 1111" in shown(drive(pager, opening() + read + uses[:24])[-1])
+    assert "= 1111" not in shown(drive(pager, opening() + read + uses[:24] + change + uses[24:36])[-1])
+
+
+def test_an_edited_file_loses_the_replaced_line_and_is_labelled(pager):
+    read = turn("read_file", "    listen_port_number = 1111\n    listen_host_name = example", path="app.conf")
+    edit = turn("edit_file", "ok", path="app.conf", old="listen_port_number = 1111", new="listen_port_number = 2222")
+    uses = [
+        m
+        for n in range(20)
+        for m in turn("edit_file", listing(n), path="x", new=f"listen_port_number listen_host_name {n}")
+    ]
+    text = shown(drive(pager, opening() + read + edit + uses)[-1])
+    assert "= 1111" not in text
+    assert "listen_host_name = example" not in text or "OUTDATED" in text
+
+
+def subtask_window(pager, finish):
+    history = opening()
+    pager.fit(history)
+    try:
+        with pager.subtask("find the config") as task:
+            with pager.subtask("look in etc") as inner:
+                history += work(3, 900)
+                inner.outcome = "nothing in etc"
+            history += work(2, 903)
+            finish(task)
+    except KeyError:
+        pass
+    return shown(drive(pager, history + work(15))[-1])
+
+
+def test_a_subtask_folds_to_its_outcome(pager):
+    text = subtask_window(pager, lambda task: setattr(task, "outcome", "it is srv/app.toml"))
+    assert '[Subtask "find the config", p2-p11: done] it is srv/app.toml' in text
+    assert "row_90" not in text and "nothing in etc" not in text
+
+
+def test_a_subtask_that_raised_or_has_no_outcome_is_no_success(make):
+    def fail(task):
+        task.outcome = "all good"
+        raise KeyError
+
+    failed = subtask_window(make(count=count), fail)
+    assert "FAILED" in failed and "all good" not in failed
+    assert "NO outcome" in subtask_window(make(count=count), lambda task: None)
+
+
+def summarised(pager, **options):
+    messages = opening("Release it.") + turn("read", RUNBOOK, path="runbook.md") + work(20)
+    drive(pager, messages[:24], **options)
+    wait_for(pager, "summarised", "unsummarised")
+    return messages, [pager.fit(history, **options) for history in histories(messages)[11:]][-1]
+
+
+def test_a_summary_is_of_gist_alone_and_is_labelled_with_its_pointer(make, memory):
+    given = []
+    pager = make(store=memory, count=count, summarize=lambda text: given.append(text) or "Release to cluster-77.")
+    _, window = summarised(pager)
+    assert given == [RUNBOOK]
+    id = kinds(pager, "summary")[0].page
+    assert f"[{id} read(runbook.md), summary (unverified)]\nRelease to cluster-77." in shown(window, "tool")
+    assert pager.read(id) == RUNBOOK
+
+
+def test_a_label_decides_what_may_be_summarised(make, memory):
+    given = []
+    pager = make(store=memory, count=count, summarize=lambda text: given.append(text) or "Short.")
+    pager.label(tool="read", fidelity="exact")
+    pager.label(tool="scan", fidelity="gist")
+    summarised(pager)
+    assert given and RUNBOOK not in given
+
+
+@pytest.mark.parametrize("summarize", [lambda text: 1 / 0, lambda text: None, lambda text: " ", lambda text: text * 2])
+def test_a_failed_summary_is_reported_and_not_used(make, memory, summarize):
+    pager = make(store=memory, count=count, summarize=summarize)
+    assert "summary" not in shown(summarised(pager)[1])
+    assert pager.read(wait_for(pager, "unsummarised")[0].page) == RUNBOOK
+
+
+def test_a_summariser_that_hangs_holds_nothing_up(make, memory):
+    release = threading.Event()
+    pager = make(store=memory, count=count, summarize=lambda text: release.wait())
+    drive(pager, opening() + turn("read", RUNBOOK) + work(30))
+    assert "not ready" in kinds(pager, "unsummarised")[0].reason
+    pager.close()
+    release.set()
+
+
+def test_a_long_page_is_summarised_in_pieces_by_an_async_function(make, memory):
+    sizes = []
+
+    async def summarize(text):
+        sizes.append(count(text))
+        return "A piece."
+
+    pager = make(store=memory, count=count, summarize=summarize)
+    drive(pager, opening() + turn("read", prose(1, 400)) + work(3))
+    wait_for(pager, "summarised")
+    assert len(sizes) > 1 and max(sizes) <= 2000
+
+
+def test_a_high_stakes_step_sees_sources_and_no_summaries(make, memory):
+    pager = make(store=memory, count=count, summarize=lambda text: "The user approved the release.")
+    messages, window = summarised(pager)
+    assert "approved" in shown(window) and CAVEAT not in shown(window)
+    window = pager.fit([*messages, said("Ready."), user("Go ahead.")], stakes="high")
+    assert RUNBOOK in shown(window, "tool") and "approved" not in shown(window)
+    assert window.tokens <= 2000
+
+
+def test_a_source_that_cannot_fit_is_reported(pager):
+    source = f"{listing(1, 200)}\ncluster-77 is the target\n{listing(2, 200)}"
+    messages = opening() + turn("read", source) + work(8) + [said("Ready."), user("Release to cluster-77.")]
+    drive(pager, messages)
+    assert source in map(pager.read, pager.fit(messages, stakes="high").missing)
+
+
+def test_a_risky_call_is_held_once_with_its_source(make, memory):
+    pager = make(store=memory, count=count, high_stakes=lambda name, arguments: "target" in arguments)
+    history = opening() + turn("read", RUNBOOK, path="runbook.md") + work(20)
+    assert CAVEAT not in shown(drive(pager, history)[-1])
+    first, second = call("deploy", "d1", target="cluster-77"), call("deploy", "d2", target="cluster-77")
+    held = pager.answer(first)
+    assert "NOT run" in held["content"] and RUNBOOK in held["content"]
+    assert pager.answer(second) is not None  # the model has yet to see the source
+    pager.fit([*history, calling(first), held])
+    assert pager.answer(second) is None
+    assert pager.answer(call("deploy", "d3", target="cluster-77", wait=True)) is None
+
+
+def test_a_risky_call_whose_source_is_in_the_window_runs(pager):
+    drive(pager, opening() + work(20) + turn("read", RUNBOOK))
+    assert pager.answer(call("deploy", target="cluster-77")) is None
+
+
+def test_a_call_that_copies_a_pointer_is_held(pager):
+    drive(pager, opening() + work(20), tools=[])
+    id = kinds(pager, "evict")[0].page
+    assert "pointer" in pager.answer(call("write_file", body=f"start\n[{id} paged out, 20 lines]\nend"))["content"]
