@@ -14,6 +14,8 @@ from pager.window import Window, make_window
 if TYPE_CHECKING:
     from pager.core import Pager
 
+_AFTER_SENDING = frozenset({"fault", "hold", "calibrate", "overflow", "strip"})
+
 
 @attrs.frozen(eq=False)
 class Sent:
@@ -86,9 +88,10 @@ def events_by_step(trace: Iterable[Event]) -> list[tuple[Event, list[Event]]]:
             continue
         own: list[Event] = []
         for other in waiting:
-            (by_turn.get(other.turn, own) if other.turn and other.turn != event.turn else own).append(other)
+            late = other.kind in _AFTER_SENDING and other.turn != event.turn
+            (by_turn.get(other.turn, own) if late else own).append(other)
         grouped.append((event, own))
         by_turn[event.turn], waiting = own, []
     for other in waiting if grouped else ():
-        (by_turn.get(other.turn, grouped[-1][1]) if other.turn else grouped[-1][1]).append(other)
+        (by_turn.get(other.turn, grouped[-1][1]) if other.kind in _AFTER_SENDING else grouped[-1][1]).append(other)
     return grouped

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from pager.cost import price
 from pager.data import Json
+from pager.fact_history import FactHistory, fact_history
 from pager.past import events_by_step
 
 if TYPE_CHECKING:
@@ -37,6 +38,18 @@ def session_stats(pager: "Pager") -> Json:
         "fit_ms": spread([window.detail["ms"] for window in windows]),
         "evictions": dict(Counter(event.reason for event in trace if event.kind == "evict")),
         "events": dict(kinds),
+        "facts": fact_stats(history) if (history := fact_history(pager, trace)).facts else None,
+    }
+
+
+def fact_stats(history: FactHistory) -> Json:
+    statuses = Counter(fact.status for fact in history.facts)
+    return {
+        "active": statuses.pop("active", 0),
+        "evictions": dict(statuses),
+        "age_seconds": spread([age for ages in history.ages for age in ages]),
+        "revalidation_rate": share(sum(bool(fact.revalidated) for fact in history.facts), statuses["unfounded"]),
+        "budget_use": spread(history.budget_use),
     }
 
 

@@ -52,6 +52,7 @@ def test_stats_add_up_what_was_sent(make):
     rewrites = sum(new.messages[: len(old.messages)] != old.messages for old, new in pairs)
     assert (stats["steps"], stats["tokens"], stats["sweeps"]) == (27, sum(sizes), rewrites)
     assert (stats["faults"], stats["fault_rate"], stats["holds"]) == (1, round(1 / 27, 4), 0)
+    assert stats["facts"] is None
     assert stats["budget_use"]["max"] == max(sizes) / 2000 and stats["budget_use"]["p95"] == sorted(sizes)[25] / 2000
     assert 0.1 * stats["tokens"] < stats["cost"] < 1.25 * stats["tokens"] < stats["full_tokens"]
     assert stats["evictions"] == {"low salience": len(kinds(pager, "evict"))}
@@ -65,6 +66,26 @@ def test_a_run_that_is_never_swept_costs_what_its_history_would(make):
     stats = pager.stats()
     assert stats["cost"] == pytest.approx(1.25 * sizes[-1] + 0.1 * sum(sizes[:-1]), rel=0.01)
     assert stats["bill"] == pytest.approx(1, abs=0.01)
+
+
+def test_stats_tell_how_old_facts_were_and_why_they_left(make):
+    now = [1000.0]
+    pager = make(count=count, namespace="shop", fact_budget=500, clock=lambda: now[0], embed=False)
+    plan = pager.facts.write("Plan: Pro", key="plan")
+    pager.facts.write("The queue is long.", kind="temporal", ttl=150)
+    pager.facts.write("May export data.", kind="inference", derived_from=[plan.id])
+    for turns in range(3):
+        now[0] += 100
+        pager.fit([*opening(), *work(turns)])
+        pager.facts.write("Plan: Free", key="plan")
+    pager.close()
+
+    for reader in (pager, make(session=pager.session, embed=False)):
+        facts = reader.stats()["facts"]
+        assert (facts["active"], facts["revalidation_rate"]) == (1, 0)
+        assert facts["evictions"] == {"superseded": 1, "expired": 1, "unfounded": 1}
+        assert facts["age_seconds"] == {"mean": 120, "p95": 200, "max": 200}  # 100 three times, then 100 and 200
+        assert facts["budget_use"]["max"] == sum(event.tokens for event in kinds(pager, "fact")[:3]) / 500
 
 
 def test_the_log_tells_of_sweeps_and_faults_and_carries_each_event(make, caplog):

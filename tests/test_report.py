@@ -161,6 +161,26 @@ def test_a_replays_report_shows_what_was_missed(view, tmp_path):
     expect(page.locator("#page-from")).to_have_text("tool: lookup")
 
 
+def test_the_chain_behind_a_fact_can_be_followed(make, view):
+    now = [1000.0]
+    pager = make(count=count, clock=lambda: now[0], embed=False)
+    plan = pager.facts.write(f"Plan: Pro {HOSTILE}", key="plan")
+    export = pager.facts.write("May export data.", kind="inference", derived_from=[plan.id])
+    for turns in range(2):
+        now[0] += 60
+        pager.fit([*opening(), *work(turns)])
+        pager.facts.write("Plan: Free", key="plan")
+    page = view({"agent": pager})
+    expect(page.locator("#facts-evicted")).to_have_text("2")
+    expect(page.locator("#facts-p95")).to_have_text("1 min")
+    expect(page.locator("#evictions .u-label")).to_contain_text(["superseded", "unfounded"])
+    page.get_by_label("Find a fact").fill("export")
+    page.locator("#fact-list").get_by_role("button", name=export.id).click()
+    expect(page.locator("#fact-chain li")).to_contain_text(["May export data.", HOSTILE])
+    page.locator("#fact-chain").get_by_role("button", name=plan.id).click()
+    expect(page.locator("#fact-chain li")).to_contain_text(["Plan: Pro", "Plan: Free", "May export data."])
+
+
 def test_the_file_grows_with_the_pages_and_not_with_the_windows(make, tmp_path):
     sizes = []
     for budget in (2000, 90_000):

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from runs import count, drive, kinds, listing, opening, to_anthropic, to_responses, turn, work
+from runs import count, drive, kinds, listing, opening, recall, to_anthropic, to_responses, turn, work
 
 from pager import Pager
 from pager.cli import main
@@ -82,6 +82,17 @@ def test_a_report_is_written_from_the_store(printed, tmp_path):
 def test_a_mistake_gets_one_line(printed, arguments, told):
     (line,) = printed(*arguments, status=1).splitlines()
     assert told in line
+
+
+def test_a_late_recall_belongs_to_the_step_that_it_answers(make, capsys, tmp_path):
+    pager = make(count=count, policy=Recency(), session="s")
+    window = drive(pager, RUN, tools=[])[-1]
+    pager.fit(opening("Another talk."))
+    recall(pager, window, id=kinds(pager, "evict")[0].page)
+    pager.fit(opening("A third."))
+    for step, faults in ((22, 1), (23, 0), (24, 0)):
+        main(["show", "s", "--step", str(step), "--store", str(tmp_path / "store")])
+        assert capsys.readouterr().out.count("recalled by id") == faults
 
 
 def test_looking_creates_no_store(tmp_path, capsys):

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import pkgutil
 import sys
 from collections.abc import Iterator
@@ -34,7 +35,7 @@ class Row:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="a log, a request body, or a folder of them")
+    parser.add_argument("files", nargs="*", metavar="FILE", help="a log, a request body, or a folder of them")
     parser.add_argument(
         "--budget", nargs="+", action="extend", metavar="N", help="tokens, such as 16000 or 16k (default: 8k 16k 32k)"
     )
@@ -44,8 +45,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    # An option that takes several values also swallows any files that follow it.
+    for values in filter(None, [options.budget, options.policy]):
+        while len(values) > 1 and values[-1] not in POLICIES and os.path.exists(values[-1]):
+            options.files.insert(0, values.pop())
     budgets = sorted(set(map(_budget, options.budget or ()))) or BUDGETS
     policies = {name: _policy(name) for name in options.policy or ["default"]}
+    if not options.files:
+        raise InputError("name a file or a folder of recorded runs")
     report = None
     if options.report:
         from pager.report import Report

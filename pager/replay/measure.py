@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import json
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -83,7 +82,7 @@ class Recording:
 
     def __init__(self, run: Run, count: Count | None = None) -> None:
         self.run, self.count = run, count
-        self._meter = Meter(functools.lru_cache(maxsize=None)(count or default_count()))
+        self._meter = Meter(functools.lru_cache(maxsize=None)(count or (lambda text: default_count()(text))))
         self.calls: list[Call] = []
         if not isinstance(run.tools, list | None):
             raise InputError(f"{run.place}: tools must be a list, not {type(run.tools).__name__}")
@@ -113,10 +112,9 @@ class Recording:
         return "\n".join(page.text for page in pages), sum(page.tokens for page in pages) * self._scale
 
     def _read(self) -> None:
-        messages, where = self.run.messages, "the system prompt"
+        messages = self.run.messages
         replies: dict[int, list[Part]] = {}
         try:
-            tokens = sum(self.measure(piece)[1] for piece in pieces(self.request([])))
             reply: list[Part] | None = None
             for index, message in enumerate(messages):
                 where = f"message {index + 1}"
@@ -127,6 +125,8 @@ class Recording:
                     reply += parts
                 else:
                     replies[index] = reply = parts
+            where = "the system prompt"
+            tokens = sum(self.measure(piece)[1] for piece in pieces(self.request([])))
         except InputError as error:
             raise InputError(f"{self.run.place}: {where}: {error}") from None
         replies.pop(0, None)
@@ -171,15 +171,13 @@ class Recording:
 
 @contextlib.contextmanager
 def paged(recording: Recording, budget: int, policy: Policy | None = None) -> Iterator[tuple[Pager, Fit]]:
-    """A pager for one replay, and its `Fit`. It has a real store of its own, which is erased afterwards."""
-    run = recording.run
+    """A pager for one replay, and its `Fit`. Its store is LanceDB in memory: the real search, and nothing on disk."""
+    from pager.backends.lance import LanceBackend
+
+    run, store = recording.run, LanceBackend("memory://")
     request: dict[str, Any] = {"tools": run.tools, "system": run.system, "model": run.model, "cache_marks": False}
-    with (
-        tempfile.TemporaryDirectory(prefix="pager-replay-") as store,
-        Pager(
-            budget, store=store, policy=policy, count=recording.count, embed=False, format=recording.format.name
-        ) as pager,
-    ):
+    settings: dict[str, Any] = {"policy": policy, "count": recording.count, "format": recording.format.name}
+    with Pager(budget, store=store, embed=False, **settings) as pager:
         yield pager, lambda history: pager.fit(history, **request).request
 
 
