@@ -21,7 +21,7 @@ from pager.engine import Engine
 from pager.errors import InputError, PagerError
 from pager.events import Event, Trace
 from pager.facts import Decay
-from pager.facts.api import Revalidate
+from pager.facts.revalidation import Revalidate
 from pager.facts.sameness import SIMILARITY, Judge
 from pager.facts.session import SessionFacts, default_budget
 from pager.formats.base import canonical

@@ -141,7 +141,7 @@ def _when(time: float) -> str:
 
 
 def _calibrate(options: argparse.Namespace) -> int:
-    pairs = list(_pairs(options.pairs))
+    pairs = list(read_pairs(options.pairs))
     if not (embed := choose_embedder(None)):
         raise InputError("calibrating needs an embedder: install agent-pager[embed]")
     found = calibrate(embed, pairs, options.most_wrong)
@@ -149,7 +149,7 @@ def _calibrate(options: argparse.Namespace) -> int:
     return 0
 
 
-def _pairs(path: Path) -> Iterator[tuple[str, str, bool]]:
+def read_pairs(path: Path) -> Iterator[tuple[str, str, bool]]:
     with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
         for number, line in enumerate(file, 1):
             try:

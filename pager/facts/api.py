@@ -6,7 +6,6 @@ import json
 import logging
 import math
 import os
-import threading
 import time
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -30,12 +29,12 @@ from pager.facts.fact import (
 )
 from pager.facts.ledger import Ledger
 from pager.facts.log import shared_log
-from pager.facts.sameness import SIMILARITY, Claim, Judge, Sameness
+from pager.facts.revalidation import Revalidate, Revalidator
+from pager.facts.sameness import SIMILARITY, Judge, Sameness
 from pager.facts.statements import read
+from pager.facts.wording import Claim
 from pager.session import facts_scope
 
-Revalidate = Callable[[Fact], Any]
-"""Given an unfounded fact, returns its content as it now is; True if it still holds; False if not; None to leave it."""
 log = logging.getLogger("pager")
 
 LARGEST = 1_000_000
@@ -66,10 +65,10 @@ class Facts:
                 raise InputError(f"{name} must be a plain function, not {function!r}")
         if not is_amount(similarity) or not isinstance(decay, Decay | None):
             raise InputError(f"similarity must be a cosine and decay a Decay, not {similarity!r} and {decay!r}")
-        self.clock, self._revalidate, self._decay = clock, revalidate, decay or Decay()
+        self.clock, self._decay = clock, decay or Decay()
         self._sameness = Sameness(choose_embedder(embed), similarity, judge)
         self._checks = checks.Checks()
-        self._revalidating, self._asked = threading.Lock(), set[str]()
+        self._revalidator = Revalidator(revalidate) if revalidate else None
         self._scope = self._scope_of(namespace)
         self._store = opened = store.reopen() if isinstance(store, Store) else Store.open(store, storage_options)
         self._release = weakref.finalize(self, opened.release)
@@ -313,39 +312,9 @@ class Facts:
             return [fact for fact in current if fact and fact.is_active]
 
     def revalidate(self) -> None:
-        """Offer each unfounded fact to `revalidate=`, parents first, so that each may rest on their successors."""
-        if not self._revalidate or not self._revalidating.acquire(blocking=False):  # the function may read facts
-            return
-        try:
-            with self.ledger() as ledger:
-                waiting = [fact for fact in ledger.waiting.values() if fact.id not in self._asked]
-            for fact in sorted(waiting, key=lambda fact: fact.number):
-                self._asked.add(fact.id)
-                try:
-                    self._derive_again(fact)
-                except Exception as error:
-                    log.warning("pager: re-validating %s raised %s; it stays listed", fact.id, type(error).__name__)
-        finally:
-            self._revalidating.release()
-
-    def _derive_again(self, fact: Fact) -> None:
-        assert self._revalidate
-        content = self._revalidate(fact) if self.find(fact).needs_revalidation else None
-        if content is None:
-            return
-        with self.ledger() as ledger:
-            # The function may have been slow, and another writer's newer word on the subject must stand.
-            if not ledger.facts[fact.id].needs_revalidation:
-                return
-            outrun = fact.topic in ledger.active
-            heirs = (ledger.successor(old) if (old := ledger.get(id)) else id for id in fact.derived_from)
-            sources = [heir.id if isinstance(heir, Fact) else heir for heir in heirs if heir]
-            sources = [source for source in sources if ledger.marks.get(source) is not True]
-        if content is False or outrun:
-            self.obsolete(fact)
-        else:
-            content = fact.content if content is True else content
-            self.record(content, fact.key, fact.kind, fact.ttl, fact.authority, sources, fact.requires, [fact.id])
+        """Offer the unfounded facts to `revalidate=`."""
+        if self._revalidator:
+            self._revalidator.run(self)
 
     def _settle(self) -> None:
         with self.ledger() as ledger:

@@ -60,6 +60,9 @@ class Ledger:
         """Whether any active fact rests on it."""
         return source in self._dependents and any(fact.is_active for fact in self.dependents(source))
 
+    def is_stale(self, source: str) -> bool:
+        return not fact.is_active if (fact := self.get(source)) else self.marks.get(source) is True
+
     def successor(self, fact: Fact) -> Fact | None:
         """The active fact that stands in its place, if any."""
         heir: Fact | None = self.active.get(fact.topic, fact)
@@ -141,7 +144,7 @@ class Ledger:
         same = holder if holder and (holder.text, holder.is_json) == (new.text, new.is_json) else None
         rivals = self._still_active([*([holder.id] if holder else ()), *event.get("supersedes", ())])
         rivals = [rival for rival in rivals if rival is not same]
-        if lost := next(filter(self._is_stale, new.derived_from), None):
+        if lost := next(filter(self.is_stale, new.derived_from), None):
             self._close(new, "unfounded", f"it rests on {lost}, which was already stale", time)
             return
         if higher := next((rival for rival in rivals if rival.authority > new.authority), None):
@@ -172,9 +175,6 @@ class Ledger:
             terms = {name: getattr(new, name) for name in ("kind", "authority", "ttl", "fading", "refreshed")}
             grounds = {name: getattr(new, name) or getattr(old, name) for name in ("derived_from", "requires")}
             self._put(old.id, attrs.evolve(old, **terms, **grounds, supersedes=old.supersedes + new.supersedes))
-
-    def _is_stale(self, source: str) -> bool:
-        return not fact.is_active if (fact := self.get(source)) else self.marks.get(source) is True
 
     def _still_active(self, ids: Iterable[str]) -> list[Fact]:
         return list({fact.id: fact for fact in map(self.get, ids) if fact and fact.is_active}.values())

@@ -49,6 +49,7 @@ VAGUE = _words(
     "can could may might sometimes often"
 )
 """With one of these, two statements need not be about the same thing, or need not exclude each other."""
+ENVIRONMENTS = _words("prod production staging stage dev development test qa sandbox local")
 SPEAKERS = _words("we i user")
 NUMBERS = _words(
     "zero one two three four five six seven eight nine ten eleven twelve fifteen twenty thirty forty fifty sixty "
@@ -113,28 +114,40 @@ PARTICIPLES = _classes(
     name="named called",
 )
 """The same, after "is"."""
+USING = _stems("uses runs requires needs")
+"""Verbs that take many objects, but one version of each, or one for each purpose."""
 COUNTING = _stems("has have holds contains allows needs requires runs uses keeps retains earns charges seats")
 """Verbs that take many objects, but one amount of each."""
 
 QUALITIES = _stems(
-    "status state stage phase type kind category genre class tier level priority severity mode theme colour color "
-    "title role language locale currency format method size style branch environment username password"
+    "status state stage phase type kind category genre tier level priority severity mode theme colour color "
+    "title role language locale currency format size style"
 )
 """Properties with one value, which may be any word."""
 ATTRIBUTES = QUALITIES | _stems(
+    "class method branch environment username password floor building gate "
     "name plan version model region zone timezone location address city country destination origin venue room seat "
-    "email phone number id key token url endpoint host hostname port path directory owner lead leader manager assignee "
+    "email phone number key token url endpoint host hostname port path directory owner lead leader manager assignee "
     "ceo cto boss employer provider engine backend strategy policy date time deadline price cost rate limit budget "
-    "balance count total amount code target"
+    "balance count total amount code target director chair president captain winner supplier vendor carrier"
 )
 """Properties with one value, if that is a name, a number or a time."""
-SINGLING = _stems("favourite favorite preferred default current primary main chosen selected")
-"""These make a property of any noun."""
+PREFERRING = _stems("favourite favorite preferred default chosen selected")
+"""These make a quality of any noun."""
+SINGLING = PREFERRING | _stems("current primary main latest newest on-call oncall")
+"""These make an attribute of any noun."""
+OPINIONS = _stems(
+    "good bad great fine nice poor wrong right correct new old long short fast slow hard easy weak strong cheap "
+    "expensive popular important unknown unclear clear stable accessible broken deprecated missing required optional"
+)
+"""These describe a quality, and are not its value."""
+MOVING = _stems("moved relocated")
+REGRADING = _stems("upgraded downgraded")
 REPEATABLE = _stems(
     "note todo task item reminder error warning bug issue idea tip step rule log event comment message observation "
     "finding fact decision result example option tag label friend colleague child son daughter sibling brother sister "
     "allergy hobby skill interest pet member attendee participant guest dependency feature requirement goal risk "
-    "payment purchase expense alias"
+    "payment purchase expense alias id"
 )
 """By itself, one of these names no particular thing."""
 

@@ -27,6 +27,11 @@ class Log:
         self._recent: deque[tuple[Record, Undo]] = deque(maxlen=_UNDOABLE)
         self._seen, self._last = 0, ""
 
+    @property
+    def newest(self) -> str:
+        """The id of the last event; empty if there is none."""
+        return self._recent[-1][0].id if self._recent else ""
+
     def follow(self, store: Store) -> Ledger:
         """Take in what any process has logged since the last call. It costs one query."""
         with self.lock:

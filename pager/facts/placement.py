@@ -1,5 +1,6 @@
 """Facts in one window: what is stale leaves at once, what is new is appended, and a sweep puts them in order."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from pager.events import Event
@@ -7,6 +8,7 @@ from pager.facts import pages
 from pager.facts.choice import LOW_WATER, Ranking, note
 from pager.facts.fact import FACT_ID, Fact
 from pager.frame import Frame
+from pager.layouts import Layout
 from pager.pages import Page
 from pager.slots import Slot
 
@@ -17,13 +19,14 @@ NOTICE_SHARE = 1 / 3
 _QUERY_CHARACTERS = 600
 
 
-def placement(frame: Frame, slots: Sequence[Slot], new: Sequence[Page], high_stakes: bool) -> "Placement | None":
+def placement(frame: Frame, last: Layout, slots: Sequence[Slot], high_stakes: bool) -> "Placement | None":
     """None if facts have no part in this window, which costs one query to find out."""
     if high_stakes:
         frame.facts.sync()
-    if frame.facts.catch_up(frame.preamble.prompt_text) or frame.session.stale:
-        return Placement(frame, slots, new)
-    return Placement(frame, slots, new) if any(slot.kind in ("fact", "notice") for slot in slots) else None
+    known = frame.facts.catch_up(frame.preamble.prompt_text)
+    if known or frame.session.stale or any(slot.kind in ("fact", "notice") for slot in slots):
+        return Placement(frame, last, slots, high_stakes)
+    return None
 
 
 class Placement:
@@ -32,11 +35,11 @@ class Placement:
     A notice's `ref` is the id of what went stale, then "@", then the length of the history at the time.
     """
 
-    def __init__(self, frame: Frame, slots: Sequence[Slot], new: Sequence[Page]) -> None:
-        self._frame, self._before, self._new, facts = frame, slots, new, frame.facts
+    def __init__(self, frame: Frame, last: Layout, slots: Sequence[Slot], high_stakes: bool) -> None:
+        self._frame, self._before, facts = frame, slots, frame.facts
         self._budget = int(facts.budget / frame.scale)
         self._ids = [slot.ref for slot in slots if slot.kind == "fact"]
-        self._count_uses()
+        self._count_uses(frame.transcript.pages(range(last.length + 1, frame.length + 1)))
         vouched = facts.vouched(facts.known(self._ids))
         facts.revalidate()
         self.stale = pages.stale_keys(frame, slots)
@@ -48,6 +51,10 @@ class Placement:
             former = facts.known([*self._gone, *(_subject(slot) for slot in noticed)])
             self._heirs = {fact.id: heir for fact in former if not fact.is_active and (heir := ledger.successor(fact))}
             self._ranking = Ranking(frame, ledger, self._query(), shown, list(self._heirs.values()))
+            # Then the last window stands, but for a fact that a check was keeping out. Record ids sort by time.
+            self._repeat = last.length == frame.length and facts.newest_event < (last.id or "")
+            self._repeat &= not (self._gone or high_stakes)
+            self._any_guarded = bool(ledger.guarded)
         self._checked = set(self._current)
         self._ranking.drop(self._gone)
         self._notices = self._all_notices(noticed, {fact.id: fact for fact in former})
@@ -55,10 +62,10 @@ class Placement:
         # A fact that was only withheld may be back.
         self._notices = [slot for slot in self._notices if _subject(slot) not in {f.id for f in self._chosen}]
 
-    def _count_uses(self) -> None:
-        if said := "\n".join(page.text for page in self._new if page.role == "assistant"):
+    def _count_uses(self, new: Sequence[Page]) -> None:
+        if said := "\n".join(page.text for page in new if page.role == "assistant"):
             facts, lowered = self._frame.facts, said.casefold()
-            named = [fact for fact in facts.known(self._ids) if fact.key and fact.key in lowered]
+            named = [fact for fact in facts.known(self._ids) if fact.key and _names(lowered, fact.key)]
             named += facts.known(FACT_ID.findall(said))
             facts.use(*(fact for fact in named if fact.is_active))
 
@@ -124,6 +131,8 @@ class Placement:
         asked = bool(frame.length) and frame.transcript[frame.length].role == "user"
         pressing = ranking.urgent | (ranking.best if asked else set())
         missing = [fact for fact in self._chosen if fact.id not in self._current]
+        if self._repeat:
+            missing = [fact for fact in missing if self._any_guarded and (fact.requires or fact.derived_from)]
         room = self._budget - _size(self._notices)
         used = _size([slot for slot in slots if slot.kind == "fact"])
         if used + sum(note(frame, fact).tokens for fact in missing if self._all_fit or fact.id in pressing) > room:
@@ -137,27 +146,17 @@ class Placement:
                 used += note(frame, fact).tokens
         present = {slot.ref for slot in slots if slot.kind == "notice"}
         fresh = [slot for slot in self._notices if slot.ref not in present]
-        if not fresh and not added:
-            return slots
-        # Sweeping the same history again would free nothing if all that is left must stay.
-        if self._new or any(slot.why == "salient" or slot.quotes or slot.is_page and not slot.why for slot in slots):
-            return insert(slots, [*fresh, *self._notes(added)])
-        return self._as_many_as_fit(slots, fresh, added, insert)
+        return insert(slots, [*fresh, *self._notes(added)]) if fresh or added else slots
 
     def after_sweep(self, slots: Sequence[Slot], insert: Insert) -> list[Slot]:
-        """A notice is carried over while the window shows anything that the model said before it."""
+        """As many facts as fit. A notice stays while the window shows anything that the model said before it."""
         positions = [
             at for slot in slots for at in (slot.is_page and slot.position, *(q.position for q in slot.quotes))
         ]
         visible = self._frame.transcript.pages(sorted(filter(None, positions)))
         said = next((page.position for page in visible if page.role == "assistant"), self._frame.length)
         notices = [slot for slot in self._notices if int(slot.ref.rpartition("@")[2]) >= said]
-        return self._as_many_as_fit(slots, notices, self._chosen, insert)
-
-    def _as_many_as_fit(
-        self, slots: Sequence[Slot], notices: list[Slot], facts: list[Fact], insert: Insert
-    ) -> list[Slot]:
-        frame, notices, facts = self._frame, list(notices), list(facts)
+        frame, facts = self._frame, list(self._chosen)
         while True:
             placed = insert(slots, [*notices, *self._notes(facts)])
             over = frame.assemble(placed).tokens - frame.room
@@ -193,6 +192,10 @@ class Placement:
         for id in (id for id in left_out if id not in sent):
             events.append(frame.event("warning", "an instruction does not fit; raise fact_budget", None, 0, fact=id))
         return events
+
+
+def _names(text: str, key: str) -> bool:
+    return key in text and re.search(rf"(?<!\w){re.escape(key)}(?!\w)", text) is not None
 
 
 def _subject(notice: Slot) -> str:

@@ -86,6 +86,10 @@ class SessionFacts(Facts):
                 self.attach(self._session)
             return bool(ledger.facts)
 
+    @property
+    def newest_event(self) -> str:
+        return self._log.newest
+
     def echo(self, text: str, facts: Sequence[Fact], pages: Sequence[Page]) -> None:
         """Record what a recall's result shows as current, since the result must go when any of that does."""
         keys = [page.key for page in pages if page.key not in self._session.stale]

@@ -18,8 +18,17 @@ _GLUED_UNIT = re.compile(r"([\d.,:]+)([^\W\d]+)")
 _AMOUNT = re.compile(r"[-+]?\d[\d,]*(\.\d+)?")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d\S*|\d\d?/\d\d?(/\d+)?|\d\d?(st|nd|rd|th)")
 _TIME = re.compile(r"\d\d?:\d\d(:\d\d)?")
-_SPELLED_OUT = {"n't": " not", "no longer": "not anymore", "'s": "", "takes place": "is held", "take place": "are held"}
+_SPELLED_OUT = {
+    "n't": " not",
+    "no longer": "not anymore",
+    "'s": "",
+    "is back": "is now",
+    "takes place": "is held",
+    "take place": "are held",
+}
 _SHORT_FORMS = re.compile("(?:" + "|".join(_SPELLED_OUT) + r")\b")
+_PARTICLES = ("up", "down", "back", "forward", "out", "over", "his", "her")
+_DEFINITE = (("is", "the"), ("is", "our"))
 _UNSAID = english.ASIDES | english.CHANGES | {",", "("}
 
 
@@ -44,6 +53,8 @@ class Statement(NamedTuple):
     """What follows the value, and may narrow it."""
     changed: bool
     """Whether it says that something has changed."""
+    verb: str
+    """The stem of the verb by which it says so, if any."""
 
 
 @functools.lru_cache(maxsize=4096)
@@ -65,16 +76,54 @@ def tokens(text: str) -> tuple[str, ...]:
 
 def gist(text: str) -> tuple[str, ...]:
     """Equal for two sentences that say the same thing, or of which one denies the other."""
-    unsaid = _UNSAID | english.NEGATIONS | {"do", "does", "a", "an", ":"} | english.COPULAS
-    return tuple(_untensed(word) for word in tokens(text) if word not in unsaid)
-
-
-def _untensed(word: str) -> str:
-    return "have" if word == "has" else word.removesuffix("s") if word.islower() and len(word) > 3 else word.lower()
+    unsaid = _UNSAID | english.NEGATIONS | {"do", "a", "an", ":"} | english.COPULAS
+    words = [word for word in tokens(text) if word not in unsaid]
+    # "Does not like" denies "likes".
+    third = ("has" if word == "have" else word + "s" for word in words)
+    return tuple(
+        inflected if previous == "does" else word.lower()
+        for previous, word, inflected in zip(["", *words], words, third, strict=False)
+        if word != "does"
+    )
 
 
 def is_name(word: str) -> bool:
     return not word.replace("-", "").isalpha() or not word.islower()
+
+
+def _is_proper(word: str) -> bool:
+    return (word.isalnum() or len(word) > 1) and is_name(word) and stem(word.lower()) not in english.ATTRIBUTES
+
+
+def is_property(words: Words) -> bool:
+    """Whether a phrase names something that has one value."""
+    return _head(words) in english.ATTRIBUTES or any(stem(word.lower()) in english.SINGLING for word in words)
+
+
+def _head(words: Words) -> str:
+    lead = list(itertools.takewhile(lambda word: word not in english.STOPS | {"where", "will"}, words))
+    return stem(lead[-1].lower()) if lead else ""
+
+
+def corrects(old: str, new: str) -> bool:
+    """Whether `new` names what it replaces ("from A to B", "B instead of A"), and `old` says just that."""
+    said, before = gist(new), gist(old)
+    for sign in (("instead", "of"), ("rather", "than")):
+        words = tokens(new)
+        if at := next((at for at, pair in enumerate(itertools.pairwise(words)) if pair == sign), 0):
+            kept, former = gist(" ".join(words[:at])), gist(" ".join(words[at + 2 :]))
+            return any(kept[:end] + former == before for end in range(2, len(kept)))
+    verb = next((at for at, word in enumerate(said) if stem(word) in english.CHANGING | english.SHIFTING), None)
+    if not verb or "from" not in said[verb:] or "to" not in said[(start := said.index("from", verb)) :]:
+        return False
+    end = said.index("to", start)
+    implied = _bag([*said[:verb], *said[verb + 1 : end], *_value(said[end + 1 :])[1]]) - {"we"}
+    return said[verb].endswith("ed") and implied == _bag(before) and "not" not in tokens(old) + tokens(new)
+
+
+def _bag(words: Words) -> set[str]:
+    light = english.USING | {stem("live"), stem("work")}
+    return {word for word in words if word not in english.FILLERS and stem(word) not in light}
 
 
 @functools.lru_cache(maxsize=4096)
@@ -87,7 +136,7 @@ def read(text: str) -> Statement | None:
     words = [word for word in said if word not in english.ASIDES | english.CHANGES]
     if not english.NEGATIONS.isdisjoint(words) or "?" in words or "also" in words:
         return None
-    split = _field(words) or _choice(words) or _change(words) or _copula(words) or _verb(words)
+    split = _role(said) or next(filter(None, (form(words) for form in _FORMS)), None)
     if split is None:
         return None
     before, relation, after = split
@@ -100,8 +149,7 @@ def read(text: str) -> Statement | None:
     measured = value.sort in ("date", "time", "amount")
     if relation == "shift" and not measured or relation == "count" and (value.sort != "amount" or preposition):
         return None
-    lead = list(itertools.takewhile(lambda word: word not in english.STOPS | {"where", "will"}, before))
-    head = stem(lead[-1].lower()) if lead else ""
+    head = _head(before)
     if head in english.ATTRIBUTES:
         changed |= any(word in ("new", "New") for word in before)
         before = [word for at, word in enumerate(before) if word not in ("new", "current") and (at or word != "New")]
@@ -115,16 +163,39 @@ def read(text: str) -> Statement | None:
     ]
     if not subject:
         return None
-    names = tuple(word.lower() for at, word in enumerate(before) if word.isalnum() or len(word) > 1 if is_name(word))
+    names = tuple(word.lower() for word in before if _is_proper(word))
     relation = {"shift": "change", "setting": "", "date": ""}.get(relation, relation)
     rest = [word.lower() for word in rest if word not in _UNSAID]
     if rest[:1] == ["from"] and relation == "change" or rest[:2] in (["up", "from"], ["down", "from"]):
         rest = []
     changed |= relation == "change"
-    return Statement(frozenset(subject), names, head, relation, preposition, value, tuple(rest), changed)
+    verb = next((stem(word) for word in words if stem(word) in english.CHANGING), "") if relation == "change" else ""
+    return Statement(frozenset(subject), names, head, relation, preposition, value, tuple(rest), changed, verb)
 
 
 Split = tuple[Words, str, Words] | None
+
+
+def _role(said: Words) -> Split:
+    """Sam is the team lead."""
+    words = [word for word in said if word not in english.CHANGES]
+    at = next((at for at, pair in enumerate(itertools.pairwise(words)) if pair in _DEFINITE), 0)
+    role = [word for word in words[at + 2 :] if word not in english.ASIDES]
+    return (role, "", words[:at]) if at and all(map(is_name, words[:at])) and is_property(role) else None
+
+
+def _measure(words: Words) -> Split:
+    """There are 3 seats left. Backups are kept for 30 days. It has a batch size of 32."""
+    numbers = [at for at, word in enumerate(words) if _is_number(word)]
+    if len(numbers) != 1 or (at := numbers[0]) < 2:
+        return None
+    if at == 2 and list(words[:2]) == ["there", "are"]:
+        return ["number", "of", *words[3:]], "", words[2:3]
+    if at > 3 and words[at - 1] == "of" and stem(words[at - 2]) in english.ATTRIBUTES:
+        return [word for word in words[: at - 1] if word not in ("a", "an")], "", words[at:]
+    passive = at > 3 and words[at - 3] in english.COPULAS and words[at - 2].endswith(("ed", "kept"))
+    timed = english.UNITS.get(stem(words[at + 1])) == "duration" if words[at + 1 :] else False
+    return (words[:at], "", words[at:]) if passive and timed else None
 
 
 def _field(words: Words) -> Split:
@@ -138,9 +209,11 @@ def _field(words: Words) -> Split:
 
 
 def _choice(words: Words) -> Split:
-    """We chose red as the colour."""
+    """We chose red as the colour. Ana prefers dark mode."""
     verb = next((at for at, word in enumerate(words) if at and word.islower() and stem(word) in english.CHOOSING), 0)
     end = max((at for at, word in enumerate(words) if word == "as"), default=0)
+    if verb and stem(words[verb]) == stem("prefers") and not end and stem(words[-1]) in english.ATTRIBUTES:
+        return [words[-1], "of", *words[: verb + 1]], "field", words[verb + 1 : -1]
     if not 0 < verb < end - 1 < len(words) - 2 or not english.COPULAS.isdisjoint(words):
         return None
     who = words[: verb - (words[verb - 1] in english.SPEAKERS)]
@@ -155,7 +228,7 @@ def _change(words: Words) -> Split:
         if at and (moved or shifted) and is_past and "to" in words[at:]:
             to = words.index("to", at)
             between = itertools.takewhile(lambda word: word != "from", words[at + 1 : to])
-            thing = [word for word in between if word not in ("up", "down", "back", "forward", "out", "over")]
+            thing = [word for word in between if word not in _PARTICLES]
             who = [word for word in words[:at] if word not in english.AUXILIARIES | english.COPULAS]
             who = [] if thing and who in (["we"], ["i"]) else who
             return [*thing, "of", *who] if thing else who, "change" if moved else "shift", words[to:]
@@ -167,6 +240,8 @@ def _copula(words: Words) -> Split:
     for at, word in enumerate(words[:-1]):
         after = words[at + 1 :]
         if at and (word in english.COPULAS or word in english.AUXILIARIES and after[0] not in english.AUXILIARIES):
+            if word in english.COPULAS and list(after[:2]) in (["up", "to"], ["down", "to"]):
+                return words[:at], "shift", after[1:]
             relation = english.PARTICIPLES.get(stem(after[0])) if after[0].islower() and after[1:] else None
             if word in english.COPULAS or word == "been" and relation:
                 return words[:at], relation or "", after[bool(relation) :]
@@ -178,16 +253,25 @@ def _copula(words: Words) -> Split:
 def _verb(words: Words) -> Split:
     """The lamp costs $40. The lamp has 3 bulbs."""
     for at, (word, following) in enumerate(itertools.pairwise(words)):
-        if at and word.islower() and (word.endswith("s") or word == "have" or words[at - 1] in english.SPEAKERS):
+        if (
+            at
+            and word.islower()
+            and (word.endswith("s") or word == "have" or words[at - 1] in english.SPEAKERS | {"will"})
+        ):
             counts = _is_number(following) or following in "$€£"
             if counts and stem(word) in english.COUNTING:
-                return [*words[:at], "of", stem("have" if word == "has" else word)], "count", words[at + 1 :]
+                return [*words[:at], *(() if word in ("has", "have") else ("of", stem(word)))], "count", words[at + 1 :]
+            if stem(word) in english.USING and following not in english.PREPOSITIONS:
+                return words[:at], "use", words[at + 1 :]
             opens_value = (
                 counts or following in english.PREPOSITIONS - {"of"} or stem(following.lower()) in english.DAYS
             )
             if stem(word) in english.VERBS and opens_value:
                 return words[:at], english.VERBS[stem(word)], words[at + 1 :]
     return None
+
+
+_FORMS = (_field, _choice, _change, _measure, _copula, _verb)
 
 
 def _is_number(word: str) -> bool:
