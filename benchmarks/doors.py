@@ -170,14 +170,16 @@ def openai_agents(store: str) -> Door:
 
     history, by_hand = plain_fit("responses", store)
     agent = agents.Agent(name="auditor", tools=[agents.function_tool(scan)])
-    run = PagedRunner(BUDGET, store=store)._arguments(agent, {})
+    run = PagedRunner(BUDGET, store=store)._arguments(agent, history, {})
     context = agents.RunContextWrapper(None, agents.Usage(request_usage_entries=[]))
     context.usage.add(agents.Usage(requests=1, input_tokens=9, total_tokens=9))
     call = SimpleNamespace(context=SimpleNamespace(tool_call_id="c", tool_name="scan", tool_arguments="{}"))
 
     async def step() -> None:
         tools = await run["starting_agent"].get_all_tools(context)
-        await run["run_config"].call_model_input_filter(CallModelData(ModelInputData(history, None), agent, None))
+        await run["run_config"].call_model_input_filter(
+            CallModelData(ModelInputData(history, None), run["starting_agent"], None)
+        )
         await tools[0].tool_input_guardrails[0].run(call)
 
     async def by_hand_with_tools() -> None:
@@ -236,8 +238,11 @@ DOORS: dict[str, Callable[[str], Door]] = {
 }
 
 
-def measure(door: str, messages: int, steps: int = 40, clock: Callable[[], float] = time.perf_counter) -> Timing:
-    """The median step through one of `DOORS`, going on from a history of that many messages."""
+def measure(door: str, messages: int, steps: int = 40, clock: Callable[[], float] = time.process_time) -> Timing:
+    """The median step through one of `DOORS`, going on from a history of that many messages.
+
+    CPU time is the default, since on a busy machine the wall time of a hop between threads is the scheduler's.
+    """
 
     async def run(store: str) -> Timing:
         append, *ways = DOORS[door](store)

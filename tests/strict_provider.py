@@ -54,6 +54,10 @@ class Provider:
     def cached_share(self):
         return sum(read for _, read, _ in self.usage) / sum(total for total, _, _ in self.usage)
 
+    @property
+    def summary(self):
+        return f"{len(self.requests)} requests, {len(self.refusals)} refused, {self.cached_share:.1%} read from cache"
+
     def _count(self, usage, message, code=None):
         total, read, written = (int(size * self.scale) for size in usage)
         rules.require(total <= self.limit, "size", message.format(total=total, limit=self.limit), code=code)

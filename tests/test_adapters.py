@@ -100,7 +100,8 @@ class Pydantic(Framework):
 
     def run(self, thread, task=TASK, asynchronous=False):
         async def ignore(ctx, events):
-            assert [event async for event in events] != None
+            async for _ in events:
+                pass
 
         options = {"usage_limits": pydantic_ai.UsageLimits(request_limit=None), "conversation_id": thread}
         done = asyncio.run(self.agent().run(task, event_stream_handler=ignore if asynchronous else None, **options))
@@ -140,6 +141,7 @@ def audit(provider, framework, steps, recall_every, **how):
 def test_200_steps_are_never_refused_and_mostly_cached(start, provider, framework, api):
     provider.limit = 32_000
     audit(provider, start(framework, api, 32_000), 200, 25)
+    print(f"{framework.__name__} on {api}: {provider.summary}")
     assert provider.cached_share >= 0.85
     assert api != "anthropic" or "Thought" in text_of(provider.requests[-1])
 
@@ -237,6 +239,48 @@ def test_agents_page_after_a_handoff_and_keep_the_callers_filter(start, provider
     assert len(second.tools) == 2 and not second.tools[1].tool_input_guardrails
     assert [tool["name"] for tool in provider.requests[-1]["tools"]].count("recall") == 1
     assert provider.requests[-2]["instructions"] == "Be brief." and kinds(started.adapter.pager("g"), "sweep")
+
+
+@pytest.mark.parametrize("saved", [False, True], ids=["in memory", "saved"])
+def test_agents_go_on_paging_after_an_approval(start, provider, saved):
+    def wait(table: str) -> str:
+        """Wait for a person."""
+        return "Go ahead."
+
+    auditor, opening = Auditor(12, recall_every=3), [calls("wait", table="t"), calls("wait", table="u")]
+    provider.script = lambda body: opening.pop() if opening else auditor(body)
+    started = start(Agents, "responses", 4000)
+    agent = started.agent()
+    agent.tools.append(agents.function_tool(wait, needs_approval=True))
+
+    async def run():
+        state = TASK
+        while (done := await started.adapter.run(agent, state, max_turns=99)).interruptions:
+            state = await agents.RunState.from_string(agent, done.to_state().to_string()) if saved else done.to_state()
+            state.approve(state.get_interruptions()[0])
+
+    asyncio.run(run())
+    assert provider.refusals == [] and auditor.held and auditor.recalled and all(auditor.recalled)
+    assert "Go ahead." in text_of(provider.requests[1])
+
+
+def test_an_agent_called_as_a_tool_leaves_its_callers_window_alone(start, provider):
+    both = Say("", [("helper", {"input": "Help."}), ("recall", {"id": "p1"})])
+    provider.script = in_turn(both, Say("Helped."), Say("Done."))
+    started = start(Agents, "responses", 4000)
+    agent = started.agent()
+    agent.tools.append(started.agent("helper").as_tool("helper", "Helps."))
+    config = agents.RunConfig(tool_execution=agents.ToolExecutionConfig(max_function_tool_concurrency=1))
+    asyncio.run(started.adapter.run(agent, TASK, run_config=config))
+    assert f"from user]\n{TASK}" in text_of(provider.requests[-1])
+
+
+@pytest.mark.parametrize("framework", [LangChain, Agents, Pydantic])
+def test_remember_is_offered_if_asked_for(start, provider, framework):
+    provider.script = in_turn(calls("remember", content="The plan is Pro."), Say("Done."))
+    started = start(framework, "chat", 4000, remember=True, embed=False)
+    started.run("t")
+    assert [fact.content for fact in started.adapter.pager("t").facts.active()] == ["The plan is Pro."]
 
 
 def test_pydantic_ai_keeps_a_system_prompt_images_and_retries(start, provider):

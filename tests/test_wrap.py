@@ -11,7 +11,7 @@ import anthropic
 import openai
 import pydantic
 import pytest
-from callers import APIS, SCHEMA, Auditor, Caller, client_for, provider, text_of
+from callers import APIS, SCHEMA, Auditor, Caller, client_for, provider, scan, text_of
 from runs import count, kinds, listing
 from strict_provider import OUTPUT_TOKENS, Say, calls, in_turn
 from strict_rules import Refused, blocks, unmarked
@@ -48,6 +48,7 @@ def audit(start, provider, api, steps, budget, recall_every, **how):
 def test_200_steps_are_never_refused_and_mostly_cached(start, provider, api):
     pager = audit(start, provider, api, 200, 32_000, 25)
     assert len(kinds(pager, "sweep")) > 2
+    print(f"wrapped {api}: {provider.summary}")
     assert provider.cached_share >= 0.85
 
 
@@ -330,6 +331,32 @@ def test_legacy_functions_are_paged_like_tools(start, provider, stream):
     caller.ask(tools=None, functions=[{"name": "scan", "parameters": SCHEMA}])
     assert [function["name"] for function in provider.requests[0]["functions"]] == ["scan", "recall"]
     assert "tools" not in provider.requests[0] and provider.requests[1]["messages"][-1]["role"] == "function"
+
+
+@streamed_or_not
+def test_each_call_of_the_pagers_is_answered_once(start, provider, stream):
+    provider.script = in_turn(Say("", [("remember", {"content": "The plan is Pro."}), *LOOK.calls]), Say("Done."))
+    pager, caller = start("anthropic", stream=stream, remember=True, embed=False)
+    caller.finish()
+    assert [fact.content for fact in pager.facts.active()] == ["The plan is Pro."]
+    assert len(kinds(pager, "fault")) == 1 and "Not run" not in text_of(provider.requests[1])
+
+
+def test_a_forced_call_is_held_once_and_asked_for_again(start, provider):
+    provider.script = Auditor(14, recall_every=99)
+    _, caller = start("chat", high_stakes={"drop"})
+    for _ in range(14):
+        caller.ask()
+    caller.ask(tool_choice=(forced := {"type": "function", "function": {"name": "drop"}}))
+    assert [body.get("tool_choice") for body in provider.requests[-3:]] == [None, forced, forced]
+    assert provider.script.held and caller.ran[-1] == ("drop", "row_t1_7")
+
+
+def test_anthropics_tool_runner_is_paged(start, provider):
+    provider.script, provider.limit = in_turn(*[SCAN] * 9, LOOK, Say("Done.")), 4000
+    _, caller = start("anthropic")
+    runner = caller.client.beta.messages.tool_runner(**caller.arguments(tools=[anthropic.beta_tool(scan)]))
+    assert runner.until_done().content[-1].text == "Done." and provider.refusals == []
 
 
 def test_server_held_history_is_forwarded_with_one_warning(start, provider, caplog):

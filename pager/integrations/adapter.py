@@ -1,10 +1,12 @@
 """What the framework adapters share: a pager for each thread, and messages that are converted only once."""
 
 import contextlib
+import functools
 import json
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
+from itertools import repeat
 from typing import Any, Generic, Self, TypeVar
 
 from pager import formats
@@ -63,13 +65,13 @@ class Adapter:
     """Takes the options of `Pager`. Each thread of the framework's is a session; `session=` is for runs without one."""
 
     def __init__(self, budget: int, **options: Any) -> None:
-        self._budget, self._options = budget, options
-        self._default = Pager(budget, **options)
+        self._open_pager = functools.partial(Pager, budget, **options)
+        self._default = self._open_pager()
         self._own_tools = self._default._engine.preambles.get(formats.RESPONSES, [], None, []).tools or []
         """The name, description and parameters of each tool that the pager answers."""
         self._pagers: Recent[Pager] = Recent()
         self._opening = threading.Lock()
-        self._converted: Recent[tuple[list[Json], list[Json]]] = Recent()
+        self._converted: Recent[tuple[list[Any], list[Any], list[Json]]] = Recent()
 
     def pager(self, thread: object = None) -> Pager:
         """The pager of a thread, for its pins, facts, pages and events."""
@@ -77,9 +79,7 @@ class Adapter:
             return self._default
         name = str(thread)
         with self._opening:
-            return self._pagers.get(name) or self._pagers.put(
-                name, Pager(self._budget, **self._options | {"session": name})
-            )
+            return self._pagers.get(name) or self._pagers.put(name, self._open_pager(session=name))
 
     def close(self) -> None:
         """Flush the store. Nothing is lost if this is never called."""
@@ -92,15 +92,15 @@ class Adapter:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _history(self, conversation: Hashable, entries: Sequence[T], convert: Callable[[T], Json]) -> list[Json]:
+    def _history(self, conversation: Hashable, entries: list[T], convert: Callable[[T], Json]) -> list[Json]:
         """`entries` as messages. Each has its index under "at", and a window passes that through."""
-        states = list(map(vars, entries))
-        known, history = self._converted.get(conversation) or ([], [])
-        if states[: len(known)] != known:
-            known, history = [], []
-        new = range(len(known), len(entries))
-        history = history + [convert(entries[index]) | {"at": index} for index in new]
-        self._converted.put(conversation, (known + [dict(states[index]) for index in new], history))
+        # Messages get replaced, and their content gets assigned to. Both lists compare by pointer, mostly.
+        contents = list(map(getattr, entries, repeat("content"), repeat(None)))
+        known, said, history = self._converted.get(conversation) or ([], [], [])
+        if entries[: len(known)] != known or contents[: len(said)] != said:
+            history = []
+        history = history + [convert(entries[index]) | {"at": index} for index in range(len(history), len(entries))]
+        self._converted.put(conversation, (list(entries), contents, history))
         return history
 
     def _observe(self, thread: object, window: Window, prompt_tokens: int) -> None:

@@ -154,7 +154,7 @@ class ResponsesApi(Api):
         return "lead" if thinks or in_thought or kind in (*self._OPENING, "keepalive") else "text"
 
     def gather(self, events: list[Json]) -> Json:
-        reply = next((event["response"] for event in reversed(events) if event.get("response")), {})
+        reply: Json = next((event["response"] for event in reversed(events) if event.get("response")), {})
         items = {event.get("output_index"): event["item"] for event in events if event.get("item")}
         return {**reply, "output": max(list(items.values()), reply.get("output") or [], key=len)}
 

@@ -46,6 +46,9 @@ def paged_copy(pager: Pager, client: Any, **options: Any) -> Any:
     if hasattr(copy, "responses"):
         for resource, name in ((copy.chat.completions, "messages"), (copy.responses, "input")):
             resource.create, resource.parse = _untyped(resource.create, name), _untyped(resource.parse, name)
+    elif getattr(copy, "_supports_message_threads", False):
+        # Left to itself, the tool runner has the server hold the history.
+        copy.beta.messages.tool_runner = functools.partial(copy.beta.messages.tool_runner, thread=False)
     return copy
 
 

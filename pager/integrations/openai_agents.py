@@ -22,6 +22,7 @@ with needs("openai-agents", "openai-agents"):
         Runner,
         RunResult,
         RunResultStreaming,
+        RunState,
         ToolGuardrailFunctionOutput,
         ToolInputGuardrail,
         ToolInputGuardrailData,
@@ -36,21 +37,25 @@ class PagedRunner(Adapter):
     """Its methods take what `Runner`'s do. The session is that of `session=`, or else the run's `group_id`."""
 
     async def run(self, starting_agent: Agent[Any], input: Any, **options: Any) -> RunResult:
-        return await Runner.run(input=input, **self._arguments(starting_agent, options))
+        return await Runner.run(**self._arguments(starting_agent, input, options))
 
     def run_sync(self, starting_agent: Agent[Any], input: Any, **options: Any) -> RunResult:
-        return Runner.run_sync(input=input, **self._arguments(starting_agent, options))
+        return Runner.run_sync(**self._arguments(starting_agent, input, options))
 
     def run_streamed(self, starting_agent: Agent[Any], input: Any, **options: Any) -> RunResultStreaming:
-        return Runner.run_streamed(input=input, **self._arguments(starting_agent, options))
+        return Runner.run_streamed(**self._arguments(starting_agent, input, options))
 
-    def _arguments(self, agent: Agent[Any], options: Json) -> Json:
+    def _arguments(self, agent: Agent[Any], input: Any, options: Json) -> Json:
+        options = options | {"input": input}
         if held := next((name for name in _SERVER_HELD if options.get(name)), None):
             warn_unpaged(self.pager(), held)
             return options | {"starting_agent": agent}
         config = options.get("run_config") or RunConfig()
         config = RunConfig(**config) if isinstance(config, dict) else config
         run = _Run(self, getattr(options.get("session"), "session_id", config.group_id), config)
+        if isinstance(input, RunState) and not hasattr(input._current_agent, "_pager_run"):
+            # A state that was loaded names the caller's own agents, and the runner goes by the state.
+            input._starting_agent, input._current_agent = run.equipped(agent), run.equipped(input._current_agent)
         config = dataclasses.replace(config, call_model_input_filter=run.page)
         return options | {"starting_agent": run.equipped(agent), "run_config": config}
 
@@ -81,7 +86,8 @@ class _Run:
         if id(agent) not in self._agents:
             original = getattr(agent, "_pager_original", agent)  # `last_agent` of an earlier run is such a copy
             self._agents[id(agent)] = clone = original.clone()
-            clone._pager_original, clone.handoffs = original, list(map(self.equipped, original.handoffs))
+            clone._pager_original, clone._pager_run = original, self
+            clone.handoffs = list(map(self.equipped, original.handoffs))
             clone.get_all_tools = lambda context: self._all_tools(original, context)
         return self._agents[id(agent)]
 
@@ -114,17 +120,21 @@ class _Run:
         given = await given if inspect.isawaitable(given) else given
         model = self._config.model or data.agent.model
         name = model if isinstance(model, str) else getattr(model, "model", None)
-        messages: list[Any] = await asyncio.to_thread(self._fit, given, name if isinstance(name, str) else None)
-        return ModelInputData(input=messages, instructions=given.instructions)
+        name = name if isinstance(name, str) else None
+        # A resumed run goes on with the copies that it had. An agent that is called as a tool is no copy.
+        run = getattr(data.agent, "_pager_run", None)
+        window: Any = await asyncio.to_thread(run._step if run else self._fit, given, name)
+        return ModelInputData(input=window.messages, instructions=given.instructions)
 
-    def _fit(self, given: ModelInputData, model: str | None) -> list[Json]:
+    def _step(self, given: ModelInputData, model: str | None) -> Window:
         if self._window and self._usage:
             self._adapter._observe(self._thread, self._window, self._usage[0].input_tokens)
+        self._window = self._fit(given, model, self._tools)
+        return self._window
+
+    def _fit(self, given: ModelInputData, model: str | None, tools: list[Json] | None = None) -> Window:
         pager = self._adapter.pager(self._thread)
-        self._window = pager.fit(
-            given.input, tools=self._tools, system=given.instructions, model=model, format="responses"
-        )
-        return self._window.messages
+        return pager.fit(given.input, tools=tools, system=given.instructions, model=model, format="responses")
 
 
 def _definition(tool: Any) -> Json:

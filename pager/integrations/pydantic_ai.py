@@ -52,8 +52,7 @@ class PagerCapability(Adapter, AbstractCapability[Any]):
         return await asyncio.to_thread(self._page, ctx, request_context)
 
     async def after_model_request(self, ctx: RunContext[Any], *, request_context: Any, response: Any) -> Any:
-        # Models that are stand-ins report a guess.
-        if (window := self._windows.get(ctx.run_id)) and request_context.model.system not in ("function", "test"):
+        if window := self._windows.get(ctx.run_id):
             await asyncio.to_thread(self._observe, ctx.conversation_id, window, response.usage.input_tokens)
         return response
 
@@ -83,7 +82,9 @@ class PagerCapability(Adapter, AbstractCapability[Any]):
         paged: list[Any] = []
         for index, items in itertools.groupby(window.messages, lambda item: _owner(item, ends)):
             paged += _restored(None if index is None else request.messages[index], list(items), history, parts)
-        if request.model.system == "anthropic" and not any("cache" in name for name in settings):
+        if request.model.system == "anthropic" and not any(
+            "cache" in name for name in (*settings, *(request.model.settings or ()))
+        ):
             settings = {**settings, "cache": True}
         return dataclasses.replace(request, messages=paged, model_settings=settings or request.model_settings)
 
@@ -144,7 +145,7 @@ def _restored(message: Any, items: list[Json], history: list[Json], parts: list[
 
 
 def _changed(part: Any, item: Json) -> Any:
-    content = item.get("output", item.get("content"))
+    content = item["output" if "output" in item else "content"]
     if not isinstance(part, messages.ToolReturnPart):
         return messages.UserPromptPart(content)
     if isinstance(content, list):  # a note has been added to a result with files

@@ -1,0 +1,62 @@
+"""A scripted model on loopback, so that the examples run with no key. For a real one, leave out `**connection()`.
+
+It reads twelve logs, which is more than the examples' budget, and then has to recall a line from the second.
+"""
+
+import itertools
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+TASK = "Read logs 1 to 12. Which worker ran out of disk?"
+SCHEMA = {"type": "object", "properties": {"number": {"type": "integer"}}, "required": ["number"]}
+
+
+def read_log(number: int) -> str:
+    """Read one log."""
+    lines = [f"12:{minute:02} job {number}-{minute} finished on time" for minute in range(40)]
+    if number == 2:
+        lines[20] = "12:20 the heron worker ran out of disk"
+    return "\n".join(lines)
+
+
+def connection(path: str = "/v1") -> dict[str, str]:
+    """Start the model, and return the arguments that point a client at it."""
+    steps = itertools.count(1)
+
+    class Model(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            request, step = self.rfile.read(int(self.headers["content-length"])).decode(), next(steps)
+            call = ("read_log", {"number": step}) if step <= 12 else ("recall", {"query": "out of disk"})
+            found = re.search(r"the \w+ worker ran out of disk", request)
+            text = None if step <= 13 else f"It says: {found[0]}." if found else "I cannot tell."
+            reply = (_anthropic if self.path.endswith("messages") else _chat)(f"call_{step}", *call, text)
+            self.send_response(200)
+            self.send_header("content-type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps({"id": f"reply_{step}", "model": "stand-in"} | reply).encode())
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    server = HTTPServer(("127.0.0.1", 0), Model)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return {"api_key": "none", "base_url": f"http://127.0.0.1:{server.server_port}{path}"}
+
+
+def _chat(id: str, name: str, arguments: dict, text: str | None) -> dict:
+    call = {"id": id, "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
+    message = {"role": "assistant", "content": text} | ({} if text else {"tool_calls": [call]})
+    choice = {"index": 0, "message": message, "finish_reason": "stop" if text else "tool_calls"}
+    return {"object": "chat.completion", "created": 1, "choices": [choice]}
+
+
+def _anthropic(id: str, name: str, arguments: dict, text: str | None) -> dict:
+    block = {"type": "text", "text": text} if text else {"type": "tool_use", "id": id, "name": name, "input": arguments}
+    return {
+        "type": "message",
+        "role": "assistant",
+        "content": [block],
+        "stop_reason": "end_turn" if text else "tool_use",
+    }
