@@ -23,13 +23,15 @@ with pager.Facts(sys.argv[1], "crm") as facts:
 
 
 def timed(function, *arguments, **options):
-    start = time.perf_counter()
+    """Milliseconds of wall time, and of this thread's CPU time, which is steadier on a busy machine."""
+    wall, cpu = time.perf_counter(), time.thread_time()
     function(*arguments, **options)
-    return 1000 * (time.perf_counter() - start)
+    return 1000 * (time.perf_counter() - wall), 1000 * (time.thread_time() - cpu)
 
 
 def report(name, times):
-    print(f"{name}: median {statistics.median(times):.2f} ms, p95 {statistics.quantiles(times, n=20)[-1]:.2f} ms")
+    wall, cpu = map(statistics.median, zip(*times, strict=True))
+    print(f"{name}: median {wall:.2f} ms of wall time, {cpu:.2f} ms of CPU")
 
 
 def sentence(account, name, value):

@@ -4,6 +4,7 @@ import json
 import random
 import subprocess
 import sys
+import time
 
 import pytest
 from runs import (
@@ -67,6 +68,18 @@ def test_another_process_makes_a_fact_stale(new, tmp_path):
     code = "import sys, pager; pager.Facts(sys.argv[1], 'shop').obsolete('plan', 'Platinum was cancelled')"
     subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
     assert "Platinum" not in shown(pager.fit(opening()))
+
+
+def test_a_high_stakes_step_first_hears_from_other_machines(new, memory):
+    twin = MemoryBackend()
+    twin.__dict__ = vars(memory)  # the same tables, behind another journal
+    pager = new(namespace="shop")
+    pager.facts.write("Platinum", key="plan")
+    assert "Platinum" in shown(pager.fit(opening(), stakes="high"))
+    with Facts(twin, "shop") as elsewhere:
+        assert elsewhere.write("Free", key="plan").supersedes
+    text = shown(pager.fit(opening(), stakes="high"))
+    assert "Platinum" not in text and "Free" in text
 
 
 def test_facts_are_private_unless_a_namespace_is_named(new, memory):
@@ -223,11 +236,30 @@ def test_a_stale_page_leaves_with_its_quotes_and_its_facts(new, later):
     assert shown(pager.fit(history, tools=[])).count("db7.internal") >= 2
     pager.facts.obsolete(page, "the file was edited")
     pager = new(session="s")
-    assert f"{page} is no longer current" in shown(pager.fit(history, tools=[])) or later
+    assert "is no longer current" in shown(pager.fit(history, tools=[]))
     for part in histories([*history, *work(10, 50), said("Done."), user("What is zebra_host?")]):
         assert len(part) < len(history) or "db7.internal" not in shown(pager.fit(part, tools=[]))
     assert pager.search("db7")[0].stale and "db7.internal" in pager.read(page)
     assert all("OUTDATED" in recall(pager, id=page, **more) for more in ({}, {"pattern": "zebra"}))
+
+
+def test_a_stale_pages_summary_leaves_too(new):
+    pager, history = new(4000, summarize=lambda text: f"gist of {text.split()[0]}"), opening()
+    for step in range(40):
+        history += turn("read", f"doc{step} {prose(step)}", f"d{step}", name=f"paper {step}")
+        window = pager.fit(history)
+        if summarised := [q for slot in window.slots for q in slot.quotes if q.summary]:
+            break
+        time.sleep(0.02)
+    gist = summarised[0].summary + "\n"
+    page = pager.search(gist.split()[-1])[0].id
+    pager.facts.write("A finding", derived_from=[page])
+    assert "not from the user" in next(m["content"] for m in pager.fit(history).messages if "A finding" in str(m))
+    assert gist in shown(pager.fit(history)) + "\n"
+    pager.facts.obsolete(page)
+    for part in (history, [*history, *work(15)]):
+        text = shown(pager.fit(part)) + "\n"
+        assert gist not in text and "A finding" not in text
 
 
 def test_recall_finds_facts_that_did_not_fit_and_former_ones_on_request(new):

@@ -9,7 +9,7 @@ import os
 import time
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, get_args
 
 from pager.backends import Store
 from pager.backends.embedding import Embed, choose_embedder
@@ -42,7 +42,7 @@ INSTRUCTION_AUTHORITY = 100
 _NOMINEES = 16
 
 
-class Facts:
+class Facts(contextlib.AbstractContextManager["Facts"]):
     """Beliefs that agents share, and that are withdrawn when they go stale. Safe for threads and processes."""
 
     def __init__(
@@ -82,7 +82,7 @@ class Facts:
 
     def _connect(self) -> None:
         self._store.pull(self._scope)
-        self._store.watch(self._scope)
+        self._store.watch(self._scope, self)
 
     # Writing
 
@@ -344,9 +344,6 @@ class Facts:
         """Flush to the backend and let go of the store. Nothing is lost if this is never called."""
         if self._release.detach():
             self._store.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

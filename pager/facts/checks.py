@@ -6,7 +6,6 @@ import hashlib
 import logging
 import os
 import re
-import socket
 import sqlite3
 import stat
 import time
@@ -62,7 +61,13 @@ def check(name: str, *arguments: str | float | bool | None) -> Requirement:
 def _on_disk(name: str, path: StrPath, *names: str) -> Requirement:
     if not all(isinstance(text, str) and text for text in names):
         raise InputError(f"{name} takes a path and then names, not {names!r:.200}")
-    return Requirement(name, (_absolute(path), *names), socket.gethostname())
+    return Requirement(name, (_absolute(path), *names), _host())
+
+
+def _host() -> str:
+    import socket  # it is slow to import, and few facts need it
+
+    return socket.gethostname()
 
 
 def _absolute(path: StrPath) -> str:
@@ -147,7 +152,7 @@ class Checks:
             return self._unknown(name, "is async, and a check must be a plain function")
         if verdict and every_seconds:
             self._passed[requirement] = now
-        if verdict is None or not verdict and host not in ("", socket.gethostname()):
+        if verdict is None or not verdict and host not in ("", _host()):
             return None
         return bool(verdict)
 

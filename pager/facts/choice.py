@@ -4,7 +4,7 @@ import itertools
 import time
 from collections.abc import Collection, Sequence
 
-from pager.facts.fact import MODEL_AUTHORITY, Fact
+from pager.facts.fact import MODEL_AUTHORITY, PAGE, Fact
 from pager.facts.ledger import Ledger
 from pager.frame import Frame
 from pager.slots import Slot
@@ -21,7 +21,8 @@ def note(frame: Frame, fact: Fact) -> Slot:
     if (slot := notes.get((fact.id, fact.authority))) is None:
         date = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(fact.written))
         text = renderer.templates.render("fact", fact=fact, date=date, by_model=fact.authority == MODEL_AUTHORITY)
-        if fact.authority == MODEL_AUTHORITY:  # it may be passing on what a tool told it to
+        # Either may be passing on what a tool said, which must not speak with the user's voice.
+        if fact.authority == MODEL_AUTHORITY or any(source.startswith(PAGE) for source in fact.derived_from):
             text = renderer.fenced(text)[0]
         notes[fact.id, fact.authority] = slot = renderer.note("fact", text, fact.id)
     return slot

@@ -16,6 +16,8 @@ Status = Literal["active", "superseded", "outranked", "expired", "decayed", "obs
 FACT_ID = re.compile(r"\bf[0-9a-f]{12}\b")
 INSTRUCTION = "instruction:"
 """Starts the key of a named instruction."""
+PAGE = "page:"
+"""Starts a page's name in `derived_from`."""
 SYSTEM_PROMPT = "system prompt"
 """In `derived_from`, says that a fact rests on the session's system prompt as it now is."""
 MODEL_AUTHORITY = -1
@@ -160,7 +162,7 @@ class Fact:
 
 
 def page_source(session: str, key: str) -> str:
-    return f"page:{session}:{key}"
+    return f"{PAGE}{session}:{key}"
 
 
 def prompt_source(session: str) -> str:

@@ -50,7 +50,9 @@ class SessionFacts(Facts):
         # The facts go first: if this is cut short, none is left resting on a page that is known to be stale.
         self.emit("page", source=page_source(self._session.name, key), reason=str(reason))
         detail = {"fact": None, "successor": None, "namespace": self.namespace}
-        self._session.change("stale", key, events=[Event("stale", "obsolete", page=short_id(key), detail=detail)])
+        event = Event("stale", "obsolete", page=short_id(key), detail=detail)
+        # Not `change`, which reads the settings back: only the pager does that, under its lock.
+        self._session.write(records=[self._session.record("setting", ["stale", key])], events=[event])
         return None
 
     def _source(self, source: Fact | str) -> str:
