@@ -166,27 +166,21 @@ def openai_agents(store: str) -> Door:
     import agents
     from agents.run import CallModelData, ModelInputData
 
-    from pager.integrations.openai_agents import PagedRunner
+    from pager.integrations.openai_agents import PagedRunner, _Run
 
     history, by_hand = plain_fit("responses", store)
     agent = agents.Agent(name="auditor", tools=[agents.function_tool(scan)])
-    run = PagedRunner(BUDGET, store=store)._arguments(agent, history, {})
-    context = agents.RunContextWrapper(None, agents.Usage(request_usage_entries=[]))
-    context.usage.add(agents.Usage(requests=1, input_tokens=9, total_tokens=9))
+    run = _Run(PagedRunner(BUDGET, store=store), None, agents.RunConfig())
+    context = agents.RunContextWrapper(None)
     call = SimpleNamespace(context=SimpleNamespace(tool_call_id="c", tool_name="scan", tool_arguments="{}"))
 
     async def step() -> None:
-        tools = await run["starting_agent"].get_all_tools(context)
-        await run["run_config"].call_model_input_filter(
-            CallModelData(ModelInputData(history, None), run["starting_agent"], None)
-        )
+        tools = run.tools(agent, agent.tools, context)
+        await run.page(CallModelData(ModelInputData(history, None), agent, None))
+        context.usage.add(agents.Usage(requests=1, input_tokens=9, total_tokens=9))
         await tools[0].tool_input_guardrails[0].run(call)
 
-    async def by_hand_with_tools() -> None:
-        await agent.get_all_tools(context)
-        by_hand()
-
-    return lambda n: history.extend(turn("responses", n)), by_hand_with_tools, step
+    return lambda n: history.extend(turn("responses", n)), by_hand, step
 
 
 def pydantic_ai(store: str) -> Door:

@@ -109,14 +109,13 @@ class Pydantic(Framework):
 
 
 @pytest.fixture
-def start(provider, tmp_path, monkeypatch):
+def start(provider, tmp_path, memory, monkeypatch):
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
     adapters = []
 
-    def start(framework, api, budget, **options):
-        adapters.append(
-            framework.Adapter(budget, store=tmp_path / "store", count=count, high_stakes={"drop"}, **options)
-        )
+    def start(framework, api, budget, real_store=False, **options):
+        store = tmp_path / "store" if real_store else memory
+        adapters.append(framework.Adapter(budget, store=store, count=count, high_stakes={"drop"}, **options))
         return framework(provider, api, adapters[-1])
 
     yield start
@@ -140,7 +139,7 @@ def audit(provider, framework, steps, recall_every, **how):
 )
 def test_200_steps_are_never_refused_and_mostly_cached(start, provider, framework, api):
     provider.limit = 32_000
-    audit(provider, start(framework, api, 32_000), 200, 25)
+    audit(provider, start(framework, api, 32_000, real_store=True), 200, 25)
     print(f"{framework.__name__} on {api}: {provider.summary}")
     assert provider.cached_share >= 0.85
     assert api != "anthropic" or "Thought" in text_of(provider.requests[-1])
@@ -236,7 +235,8 @@ def test_agents_page_after_a_handoff_and_keep_the_callers_filter(start, provider
 
     asyncio.run(run_twice())
     assert provider.refusals == [] and auditor.held and auditor.recalled and all(auditor.recalled)
-    assert len(second.tools) == 2 and not second.tools[1].tool_input_guardrails
+    unpaged = asyncio.run(second.get_all_tools(agents.RunContextWrapper(None)))
+    assert len(unpaged) == 2 and not unpaged[1].tool_input_guardrails
     assert [tool["name"] for tool in provider.requests[-1]["tools"]].count("recall") == 1
     assert provider.requests[-2]["instructions"] == "Be brief." and kinds(started.adapter.pager("g"), "sweep")
 

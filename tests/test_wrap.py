@@ -26,9 +26,9 @@ SCAN = calls("scan", "Scanning.", table="t0")
 
 
 @pytest.fixture
-def start(make, provider):
-    def start(api, budget=4000, stream=False, asynchronous=False, **options):
-        pager = make(budget, count=count, **options)
+def start(make, memory, provider):
+    def start(api, budget=4000, stream=False, asynchronous=False, real_store=False, **options):
+        pager = make(budget, count=count, **options | ({} if real_store else {"store": memory}))
         return pager, Caller(api, pager.wrap(client_for(api, provider, asynchronous)), stream=stream)
 
     return start
@@ -46,7 +46,7 @@ def audit(start, provider, api, steps, budget, recall_every, **how):
 
 @every_api
 def test_200_steps_are_never_refused_and_mostly_cached(start, provider, api):
-    pager = audit(start, provider, api, 200, 32_000, 25)
+    pager = audit(start, provider, api, 200, 32_000, 25, real_store=True)
     assert len(kinds(pager, "sweep")) > 2
     print(f"wrapped {api}: {provider.summary}")
     assert provider.cached_share >= 0.85
@@ -210,7 +210,7 @@ def test_thinking_from_before_the_pager_costs_no_refusal_and_a_foreign_edit_only
 def test_conversations_with_one_opening_see_nothing_of_each_other(start, provider, api, asynchronous):
     auditors = {name: Auditor(14, name, recall_every=4) for name in ("left", "right")}
     provider.script = lambda body: auditors[body["metadata"]["user_id"]](body)
-    _, first = start(api, asynchronous=asynchronous, high_stakes={"drop"})
+    _, first = start(api, asynchronous=asynchronous, real_store=True, high_stakes={"drop"})
     callers = {name: Caller(api, first.client) for name in auditors}
 
     def work(name):

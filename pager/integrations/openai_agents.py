@@ -1,10 +1,13 @@
 """`PagedRunner(16_000).run(agent, "...")`, in place of `Runner.run`."""
 
 import asyncio
+import contextlib
 import copy
 import dataclasses
+import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 from pager.data import Json
@@ -31,70 +34,79 @@ with needs("openai-agents", "openai-agents"):
     from agents.tool_context import ToolContext
 
 _SERVER_HELD = ("previous_response_id", "auto_previous_response_id", "conversation_id")
+_run: ContextVar["_Run | None"] = ContextVar("pager_run", default=None)
 
 
 class PagedRunner(Adapter):
     """Its methods take what `Runner`'s do. The session is that of `session=`, or else the run's `group_id`."""
 
     async def run(self, starting_agent: Agent[Any], input: Any, **options: Any) -> RunResult:
-        return await Runner.run(**self._arguments(starting_agent, input, options))
+        with self._paged(starting_agent, input, options) as paged:
+            return await Runner.run(starting_agent, input, **paged)
 
     def run_sync(self, starting_agent: Agent[Any], input: Any, **options: Any) -> RunResult:
-        return Runner.run_sync(**self._arguments(starting_agent, input, options))
+        with self._paged(starting_agent, input, options) as paged:
+            return Runner.run_sync(starting_agent, input, **paged)
 
     def run_streamed(self, starting_agent: Agent[Any], input: Any, **options: Any) -> RunResultStreaming:
-        return Runner.run_streamed(**self._arguments(starting_agent, input, options))
+        with self._paged(starting_agent, input, options) as paged:
+            return Runner.run_streamed(starting_agent, input, **paged)
 
-    def _arguments(self, agent: Agent[Any], input: Any, options: Json) -> Json:
-        options = options | {"input": input}
+    @contextlib.contextmanager
+    def _paged(self, agent: Agent[Any], input: Any, options: Json) -> Iterator[Json]:
         if held := next((name for name in _SERVER_HELD if options.get(name)), None):
             warn_unpaged(self.pager(), held)
-            return options | {"starting_agent": agent}
+            yield options
+            return
         config = options.get("run_config") or RunConfig()
         config = RunConfig(**config) if isinstance(config, dict) else config
         run = _Run(self, getattr(options.get("session"), "session_id", config.group_id), config)
-        if isinstance(input, RunState) and not hasattr(input._current_agent, "_pager_run"):
-            # A state that was loaded names the caller's own agents, and the runner goes by the state.
-            input._starting_agent, input._current_agent = run.equipped(agent), run.equipped(input._current_agent)
-        config = dataclasses.replace(config, call_model_input_filter=run.page)
-        return options | {"starting_agent": run.equipped(agent), "run_config": config}
+        _equip(input._current_agent if isinstance(input, RunState) else agent)
+        token = _run.set(run)
+        try:
+            yield options | {"run_config": dataclasses.replace(config, call_model_input_filter=run.page)}
+        finally:
+            _run.reset(token)
+
+
+def _equip(agent: Any) -> None:
+    """An input filter sees no tools and no usage, so listing an agent's tools is hooked. Other runs notice nothing.
+
+    A copy of the agent would not do: approvals and saved runs go by its identity.
+    """
+    agent = agent._agent_ref and agent._agent_ref() if isinstance(agent, Handoff) else agent
+    if agent and "get_all_tools" not in vars(agent):
+        agent.get_all_tools = functools.partial(_all_tools, agent)
+
+
+async def _all_tools(agent: Agent[Any], context: RunContextWrapper[Any]) -> list[Any]:
+    tools, run = await type(agent).get_all_tools(agent, context), _run.get()
+    return run.tools(agent, tools, context) if run else tools
 
 
 class _Run:
-    """A filter sees no tools and no usage, so the run's agents are copies that report both."""
-
     def __init__(self, adapter: Adapter, thread: object, config: RunConfig) -> None:
         self._adapter, self._thread, self._config = adapter, thread, config
+        self._context: RunContextWrapper[Any] | None = None
+        self._agent: Agent[Any] | None = None
         self._window: Window | None = None
-        self._agents: dict[int, Agent[Any]] = {}
+        self._requests: int | None = None
         self._guarded: dict[int, tuple[FunctionTool, FunctionTool]] = {}
-        self._tools: list[Json] = []
-        self._usage: list[Any] = []
+        self._definitions: list[Json] = []
         self._own = [
             FunctionTool(tool["name"], tool["description"], tool["parameters"], self._answer, strict_json_schema=False)
             for tool in adapter._own_tools
         ]
 
-    def equipped(self, agent: Any) -> Any:
-        """A copy of an agent or a handoff, and of all that it leads to, with the pager's tools and holds."""
-        if isinstance(agent, Handoff):
-
-            async def hand_off(context: RunContextWrapper[Any], arguments: str) -> Any:
-                return self.equipped(await agent.on_invoke_handoff(context, arguments))
-
-            return dataclasses.replace(agent, on_invoke_handoff=hand_off)
-        if id(agent) not in self._agents:
-            original = getattr(agent, "_pager_original", agent)  # `last_agent` of an earlier run is such a copy
-            self._agents[id(agent)] = clone = original.clone()
-            clone._pager_original, clone._pager_run = original, self
-            clone.handoffs = list(map(self.equipped, original.handoffs))
-            clone.get_all_tools = lambda context: self._all_tools(original, context)
-        return self._agents[id(agent)]
-
-    async def _all_tools(self, agent: Agent[Any], context: RunContextWrapper[Any]) -> list[Any]:
-        tools = [*map(self._guard, await agent.get_all_tools(context)), *self._own]
-        self._tools = list(map(_definition, [*tools, *agent.handoffs]))
-        self._usage = context.usage.request_usage_entries[-1:]
+    def tools(self, agent: Agent[Any], theirs: list[Any], context: RunContextWrapper[Any]) -> list[Any]:
+        """The agent's tools, each with a hold, and the pager's."""
+        self._context = self._context or context
+        if context is not self._context:  # another run, started by one of this one's tools
+            return theirs
+        for target in agent.handoffs:
+            _equip(target)
+        tools = [*map(self._guard, theirs), *self._own]
+        self._agent, self._definitions = agent, list(map(_definition, [*tools, *agent.handoffs]))
         return tools
 
     def _guard(self, tool: Any) -> Any:
@@ -107,8 +119,13 @@ class _Run:
         return self._guarded[id(tool)][1]
 
     async def _answer(self, context: ToolContext[Any], arguments: str) -> str | None:
-        call = context.tool_call_id, context.tool_name, arguments
-        return await asyncio.to_thread(self._adapter._answer, self._thread, self._window, *call)
+        def answer() -> str | None:
+            # A resumed run has no window yet, and with no thread the session's last may be another conversation's.
+            if not self._window and self._thread is None:
+                self._window = self._fit(ModelInputData(context.turn_input, None), None, [])
+            return self._adapter._answer(self._thread, self._window, context.tool_call_id, context.tool_name, arguments)
+
+        return await asyncio.to_thread(answer)
 
     async def _hold(self, data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
         text = await self._answer(data.context, data.context.tool_arguments)
@@ -120,16 +137,16 @@ class _Run:
         given = await given if inspect.isawaitable(given) else given
         model = self._config.model or data.agent.model
         name = model if isinstance(model, str) else getattr(model, "model", None)
-        name = name if isinstance(name, str) else None
-        # A resumed run goes on with the copies that it had. An agent that is called as a tool is no copy.
-        run = getattr(data.agent, "_pager_run", None)
-        window: Any = await asyncio.to_thread(run._step if run else self._fit, given, name)
+        # An agent that is called as a tool inherits the filter, but has none of the pager's tools.
+        fit = self._step if data.agent is self._agent else self._fit
+        window: Any = await asyncio.to_thread(fit, given, name if isinstance(name, str) else None)
         return ModelInputData(input=window.messages, instructions=given.instructions)
 
     def _step(self, given: ModelInputData, model: str | None) -> Window:
-        if self._window and self._usage:
-            self._adapter._observe(self._thread, self._window, self._usage[0].input_tokens)
-        self._window = self._fit(given, model, self._tools)
+        usage = self._context.usage.request_usage_entries if self._context else []
+        if self._window and self._requests is not None and len(usage) > self._requests:  # nested runs add theirs later
+            self._adapter._observe(self._thread, self._window, usage[self._requests].input_tokens)
+        self._window, self._requests = self._fit(given, model, self._definitions), len(usage)
         return self._window
 
     def _fit(self, given: ModelInputData, model: str | None, tools: list[Json] | None = None) -> Window:
