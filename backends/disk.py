@@ -37,6 +37,7 @@ class Disk:
         self.closed = False
         self.partial = not place.local or bool(self.journal.mark("partial"))
         """Whether the backend may have records that the journal lacks."""
+        self._outage = ""
         self._lance: LanceBackend | None = None
         if place.uri and not self.journal.mark("connected"):
             self.lance()  # a wrong bucket, key or format is refused now, not in the background
@@ -54,6 +55,12 @@ class Disk:
                 self._lance = LanceBackend(uri, options, lambda: self._lock("tables"), self._create or self.place.local)
             return self._lance
 
+    def pause(self, locks: contextlib.ExitStack) -> None:
+        for lock in (self.tidying, self.flushing, self.aside.lock, self.journal.lock, self.connecting):
+            locks.enter_context(lock)
+        self.aside.disconnect()
+        self.journal.disconnect()
+
     def reconnect(self) -> None:
         """In a forked child. The parent's tables are kept but never used, since their threads are gone."""
         self._inherited, self._lance = self._lance, None
@@ -62,6 +69,12 @@ class Disk:
     def backend(self, action: str) -> Iterator[Backend]:
         with self.failing(action):
             yield self.lance() if self.place.backend is None else self.place.backend
+        self._outage = ""
+
+    def expect_answer(self) -> None:
+        """Raise at once if the object store's last answer was a failure. The flusher finds out when it is back."""
+        if self._outage:
+            raise StoreError(self._outage)
 
     @contextlib.contextmanager
     def failing(self, action: str) -> Iterator[None]:
@@ -72,7 +85,9 @@ class Disk:
             raise
         except Exception as error:
             cause = " ".join(str(error).split())[:400] or type(error).__name__
-            raise StoreError(f"cannot {action} the store at {self.place}: {cause}") from error
+            failure = StoreError(f"cannot {action} the store at {self.place}: {cause}")
+            self._outage = str(failure) if self.place.uri else ""
+            raise failure from error
 
     def check(self) -> None:
         """Raise if the folder has gone, rather than make half of it again."""
@@ -111,10 +126,10 @@ class Disk:
 
     @contextlib.contextmanager
     def extra_write(self, erasures: int) -> Iterator[bool]:
-        """Around a write of vectors. It says no if the store has closed, or forgotten anything since `erasures`."""
+        """Around a write of vectors. It says no if anything has been forgotten since `erasures`."""
         with self.flushing, self._lock("flush"):
             yield self.journal.mark("erasures") == erasures
-            self._untidy(_COMMIT // 2)
+            self._untidy(_COMMIT)
 
     def _salvage(self, folder: Folder) -> None:
         """Flush what can still be read of a journal that was set aside."""
@@ -133,17 +148,18 @@ class Disk:
     def pulled(self, scope: str) -> bool:
         return bool(self.journal.mark(f"pulled {scope}"))
 
-    def pull(self, scope: str) -> None:
+    def pull(self, *scopes: str) -> None:
         """A local store has no other writers, so it needs each scope once at most, to rebuild a lost journal."""
-        if not self.partial or self.place.local and self.pulled(scope):
+        if not self.partial:
             return
         self.obey_tombstones()
-        erasures = self.journal.mark("erasures")
-        records, cursor = self._news(scope)
-        with self.journal.transaction():
-            if cursor and self.journal.mark("erasures") == erasures:
-                self.journal.write(records=records, backed=True)
-                self.journal.set_mark(f"pulled {scope}", cursor)
+        for scope in [scope for scope in scopes if not (self.place.local and self.pulled(scope))]:
+            erasures = self.journal.mark("erasures")
+            records, cursor = self._news(scope)
+            with self.journal.transaction():
+                if cursor and self.journal.mark("erasures") == erasures:
+                    self.journal.write(records=records, backed=True)
+                    self.journal.set_mark(f"pulled {scope}", cursor)
 
     def _news(self, scope: str) -> tuple[list[Record], int]:
         """A scope's new records, and the mark to set for them: the cursor plus 1, or 0 if it has not moved."""

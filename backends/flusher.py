@@ -16,6 +16,8 @@ TICK_SECONDS = 1.0
 FLUSH_SECONDS = 10.0
 SYNC_SECONDS = 2.0
 """Takes the place of FLUSH_SECONDS where other machines may be waiting."""
+TIDY_REST = 2
+"""After tidying it rests this many times as long, which leaves a busy writer most of the processor."""
 COMPLAINT_SECONDS = 60.0
 HOT_PAGES, HOT_BYTES = 10_000, 128 * 2**20
 """What the journal keeps of the pages that have been flushed."""
@@ -26,7 +28,7 @@ class Flusher:
 
     def __init__(self, disk: Disk, retired: Callable[[], bool]) -> None:
         self._disk, self._retired = disk, retired
-        self.watched: set[str] = set()
+        self.watched: dict[tuple[str, weakref.ref[object]], None] = {}
         self.callbacks: dict[weakref.WeakMethod[Callable[[], object]], None] = {}
         self.needed: dict[str, Sequence[str]] = {}
         """By session, old pages that its window still rests on."""
@@ -51,13 +53,16 @@ class Flusher:
                     disk.flush()
                     self.trim()
                 with self._reporting("a pull"):
-                    disk.obey_tombstones()
-                    for scope in list(self.watched):
-                        disk.pull(scope)
+                    disk.pull(*self._still_watched())
             with self._reporting("a look at the journal"):
                 if not self._tidier.is_alive() and disk.needs_tidying() and self._may_retry("compaction"):
                     self._tidier = threading.Thread(target=self._tidy, name="pager-tidy", daemon=True)
                     self._tidier.start()
+
+    def _still_watched(self) -> set[str]:
+        for gone in [watch for watch in list(self.watched) if watch[1]() is None]:
+            del self.watched[gone]
+        return {scope for scope, _ in list(self.watched)}
 
     def _call_back(self) -> None:
         for reference in list(self.callbacks):
@@ -70,7 +75,9 @@ class Flusher:
     def _tidy(self) -> None:
         with self._reporting("compaction"):
             self.has_tidied = True
+            started = time.monotonic()
             self._disk.tidy()
+            self.stopped.wait(TIDY_REST * (time.monotonic() - started))
 
     def trim(self) -> None:
         disk = self._disk

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import timedelta
@@ -24,6 +25,8 @@ from pager.errors import StoreError
 VOLUME_ROWS = 40_000
 """Indexing new rows rewrites a table's whole text index. So past this size, a local store starts another table."""
 
+_SETTLE_SECONDS = 1
+"""No lock spans machines. So a table that is just being made is left alone until any rival creator has finished."""
 _LOG = tables.schema_of(packed("scope"), packed("kind"), packed("key"), packed("data", pa.large_binary()))
 _TEXT = FTS(max_token_length=chunks.OVERLAP, remove_stop_words=False, stem=True, num_workers=1)
 _INDEXES = {
@@ -68,6 +71,8 @@ class LanceBackend:
                     table = tables.create(self._db, name, schema)
                     if self._folder:
                         (self._folder / f"{name}.lance").chmod(0o700)
+                if not self._folder and not table.list_indices():
+                    time.sleep(_SETTLE_SECONDS)
                 tables.index(table, _indexes(name))
                 self._tables[name] = table
         return self._tables[name]

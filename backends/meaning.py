@@ -42,7 +42,9 @@ class Meaning:
         self._lock = threading.Lock()
         self._jobs: dict[tuple[str, str], _Job] = {}
         self._queue: deque[tuple[_Job, Iterator[None]]] = deque()
+        self._loaded: dict[str, Vectors] = {}
         self._failed: dict[str, float] = {}
+        """By embedder, when to try it again. No search waits for that try."""
 
     def start(self, backend: "LanceBackend", session: str, embed: Embed) -> _Job | None:
         name, erasures = name_of(embed), self._disk.journal.mark("erasures")
@@ -58,7 +60,8 @@ class Meaning:
             return self._jobs[name, session]
 
     def search(self, job: _Job, backend: "LanceBackend", query: str, limit: int, patience: float) -> list[Match]:
-        """Nothing, unless the job ends well within `patience` seconds of its start: so a backlog stalls one search."""
+        """Nothing, unless the job ends within `patience` seconds of its start: so a backlog stalls one search."""
+        patience = 0 if name_of(job.embed) in self._failed else patience
         if job.done.wait(max(0, job.started + patience - time.monotonic())) and job.vectors:
             with self._degrading(job):
                 return job.vectors.search(backend, job.session, query, limit)
@@ -68,9 +71,12 @@ class Meaning:
         from pager.backends.vectors import Vectors
 
         with self._degrading(job):
-            vectors = Vectors(job.embed)
+            vectors = self._loaded.get(name := name_of(job.embed))
+            if not vectors or vectors.embed != job.embed:
+                self._loaded[name] = vectors = Vectors(job.embed)
             yield from vectors.catch_up(backend, job.session, lambda: self._disk.extra_write(job.erasures))
             job.vectors = vectors
+            self._failed.pop(name, None)
 
     def _work(self) -> None:
         while True:

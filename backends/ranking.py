@@ -12,8 +12,8 @@ MEANING, KEYWORD_MEANING = 0.6, 0.25
 """What the best match by meaning counts for, next to 1 for the best by text."""
 SHARES = ((0.4, 0.25), (0.35, 0.2), (0.2, 0.12), (0.14, 0.08))
 """By distance, the part of a page's score that a later page gets, and an earlier one."""
-FULL_LENGTH = 300
-"""Characters. Text search favours short pages, but they seldom hold an answer."""
+SHORT, LONG = 75, 300
+"""Characters. Text search favours short pages, which less often hold an answer, so a SHORT one counts half."""
 _LEADS = 10
 
 Around = Callable[[Sequence[Match]], list[Match]]
@@ -46,7 +46,7 @@ def _in_context(scores: dict[str, float], found: dict[str, Match]) -> dict[str, 
             earlier = found[earlier.previous]
             totals[key] += forward * scores.get(earlier.key, 0)
             totals[earlier.key] += backward * scores.get(key, 0)
-    return {key: total * min(1, found[key].end / FULL_LENGTH) ** 0.5 for key, total in totals.items()}
+    return {key: total * (min(max(found[key].end, SHORT), LONG) / LONG) ** 0.5 for key, total in totals.items()}
 
 
 def _best(scores: dict[str, float], limit: int) -> list[str]:

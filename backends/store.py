@@ -3,14 +3,13 @@
 import atexit
 import contextlib
 import logging
-import os
-import threading
 import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from pager.backends import forks
 from pager.backends.base import Match, Record, StoredPage
 from pager.backends.clock import Clock, time_of
 from pager.backends.disk import TOMBSTONES, Disk
@@ -36,7 +35,6 @@ PATIENT_SECONDS, HURRIED_SECONDS = 30.0, 0.3
 
 _stores: dict[Place, "Store"] = {}
 _closes: dict[Place, deque[float]] = {}
-_registry = threading.RLock()
 
 
 class Store:
@@ -58,6 +56,7 @@ class Store:
         self._owes_flush = False
         self._meaning = Meaning(self._disk)
         self._flusher = Flusher(self._disk, self._retired)
+        forks.guard(self)
 
     def reopen(self) -> "Store":
         """Another hold on the same store, which works even after this one is closed."""
@@ -72,16 +71,18 @@ class Store:
     def pull(self, scope: str) -> None:
         """Bring into the journal what it lacks of `scope`. If the backend is away, an earlier pull will do."""
         try:
+            if self._disk.pulled(scope):
+                self._disk.expect_answer()
             self._disk.pull(scope)
         except StoreError as error:
             if not self._disk.pulled(scope):
                 raise
             log.warning("pager: going on with what this machine's journal holds: %s", error)
 
-    def watch(self, scope: str) -> None:
-        """Keep pulling `scope` in the background, where other machines can write to it."""
+    def watch(self, scope: str, owner: object) -> None:
+        """Keep pulling `scope` in the background, for as long as `owner` lives, if other machines can write to it."""
         if not self._place.local:
-            self._flusher.watched.add(scope)
+            self._flusher.watched[scope, weakref.ref(owner)] = None
 
     def sync(self, scope: str) -> None:
         """Flush, and pull `scope`, now. A local store's processes share the journal, so they need neither."""
@@ -138,6 +139,8 @@ class Store:
     ) -> list[Match]:
         """The session's best pages, by text and, with an embedder, by meaning too."""
         disk, candidates = self._disk, max(limit, CANDIDATES)
+        if not patient:
+            disk.expect_answer()
         disk.flush(["pages"])
         with disk.backend("search") as backend:
             usable = embed and self._place.backend is None and query.strip()
@@ -207,12 +210,21 @@ class Store:
         if self._holds:
             return
         with self._disk.tidying, self._disk.flushing:
-            with _registry:
+            with forks.opening:
                 # A journal in memory may be all that has the last holder's rows.
                 if self._holds or self._disk.closed or not self._disk.folder and self._disk.behind():
                     return
                 self._unlist()
             self._shut("is closed")
+
+    def pause(self, locks: contextlib.ExitStack) -> None:
+        self._disk.pause(locks)
+
+    def restart(self) -> None:
+        if not self._disk.closed:
+            self._disk.reconnect()
+            self._clock, self._meaning = Clock(), Meaning(self._disk)
+            self._flusher.start()
 
     def _unlist(self) -> None:
         if _stores.get(self._place) is self:
@@ -221,13 +233,13 @@ class Store:
     def _shut(self, reason: str) -> None:
         self._flusher.stopped.set()
         self._disk.close(reason)
-        with _registry:
+        with forks.opening:
             self._unlist()
 
 
 def _hold(place: Place, create: bool) -> Store:
     while True:
-        with _registry:
+        with forks.opening:
             if (store := _stores.get(place)) is None:
                 _stores[place] = store = Store(place, create)
                 return store
@@ -240,7 +252,7 @@ def _hold(place: Place, create: bool) -> Store:
 def _is_busy(place: Place) -> bool:
     """Count a close, and say whether they are coming as fast as a web server's."""
     now = time.monotonic()
-    with _registry:
+    with forks.opening:
         closes = _closes[place] = _closes.pop(place, deque(maxlen=BUSY_CLOSES + 1))
         closes.append(now)
         if len(_closes) > 1000:
@@ -258,34 +270,3 @@ def _at_exit() -> None:
                 store.flush()
             except StoreError as error:
                 log.error("pager: the last flush failed; the journal keeps the data: %s", error)
-
-
-_forking = threading.local()
-
-
-def _before_fork() -> None:
-    """Wait until no thread is inside SQLite or writing to LanceDB. A connection must not cross a fork."""
-    _forking.locks = locks = contextlib.ExitStack()
-    disks = [store._disk for store in list(_stores.values())]
-    for disk in disks:
-        for lock in (disk.tidying, disk.flushing, disk.aside.lock, disk.journal.lock, disk.connecting):
-            locks.enter_context(lock)
-        disk.aside.disconnect()
-        disk.journal.disconnect()
-    locks.enter_context(_registry)
-
-
-def _after_fork() -> None:
-    _forking.locks.close()
-
-
-def _in_child() -> None:
-    _after_fork()
-    for store in _stores.values():
-        store._disk.reconnect()
-        store._clock, store._meaning = Clock(), Meaning(store._disk)
-        store._flusher.start()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

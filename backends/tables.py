@@ -96,7 +96,10 @@ def best_pages(search: Callable[[], Any], score: str, session: str, limit: int) 
 @retry
 def tidy(table: Any, keep: timedelta) -> None:
     """Compact it, index its new rows, and remove versions older than `keep`."""
-    table.optimize(cleanup_older_than=keep or _NO_TIME, compaction_options=_COMPACTION)
+    if len(table.list_versions()) > 1:
+        table.optimize(cleanup_older_than=keep or _NO_TIME, compaction_options=_COMPACTION)
+        for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # or the allocators keep hundreds of MB
+            pool.release_unused()
 
 
 @retry

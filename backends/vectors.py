@@ -28,12 +28,12 @@ class Vectors:
     """Making one calls the embedder, and so loads its model."""
 
     def __init__(self, embed: Embed) -> None:
-        self._embed, self._size = embed, 0
+        self.embed, self._size = embed, 0
         self._size = len(self._of(["size"])[0])
 
     def _of(self, texts: list[str]) -> Any:
         try:
-            vectors = np.array(list(self._embed(texts)), np.float32)
+            vectors = np.array(list(self.embed(texts)), np.float32)
         except Exception as error:
             raise EmbedderError(f"it raised {type(error).__name__}") from error  # its message may quote a page
         size = self._size or vectors.shape[-1]
@@ -42,16 +42,13 @@ class Vectors:
         return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
     def _table(self, backend: LanceBackend) -> tuple[Any, Any]:
-        return backend.vectors(name_of(self._embed), self._size)
+        return backend.vectors(name_of(self.embed), self._size)
 
     def catch_up(
         self, backend: LanceBackend, session: str, writing: Callable[[], AbstractContextManager[bool]]
     ) -> Iterator[None]:
         """Embed the session's chunks that have no vector, yielding between batches. `writing` may call it off."""
-        with writing() as allowed:
-            if not allowed:
-                return
-            table, schema = self._table(backend)
+        table, schema = self._table(backend)
         ours = col("session") == session
         rows = backend.chunks(session, (col("end") > 0) & (col("start") < EMBEDDED_CHUNKS * CHUNK), ["row"])["row"]
         missing = rows.filter(pc.invert(pc.is_in(rows, tables.scan(table, ours, ["row"])["row"])))

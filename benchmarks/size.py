@@ -23,7 +23,7 @@ from pathlib import Path
 
 from pager import Pager
 
-BUDGET = 16_000
+BUDGET = 8000
 SESSION_PAGES = 1000
 SAMPLES = 200
 SYLLABLES = [first + second for first in "bcdfghjklmnprstvwz" for second in ("a", "e", "i", "o", "u", "an", "er")]
@@ -34,16 +34,17 @@ class Writer:
 
     def __init__(self):
         self.rng = rng = random.Random(0)
-        self.words = ["".join(rng.choices(SYLLABLES, k=1 + (rank > 60) + (rank > 3000))) for rank in range(30_000)]
-        self.weights = list(itertools.accumulate(1 / rank for rank in range(1, len(self.words) + 1)))
+        words = ["".join(rng.choices(SYLLABLES, k=1 + (rank > 60) + (rank > 3000))) for rank in range(30_000)]
+        self.stream = rng.choices(words, [1 / rank for rank in range(1, len(words) + 1)], k=1_000_000)
         self.size = 0
 
     def some(self, count):
-        return self.rng.choices(self.words, cum_weights=self.weights, k=count)
+        start = int(self.rng.random() * (len(self.stream) - count))
+        return self.stream[start : start + count]
 
     def turn(self, number):
         path, thought = "src/{}/{}_{}.py".format(*self.some(3)), " ".join(self.some(20))
-        lines = [self.some(12) for _ in range(self.rng.randint(4, 36))]
+        lines = [self.some(12) for _ in range(self.rng.randint(2, 16))]
         output = "\n".join(f"{a}_{b} = {self.rng.randrange(1000)}  # {' '.join(rest)}" for a, b, *rest in lines)
         self.size += len(path) + len(thought) + len(output)
         function = {"name": "read_file", "arguments": json.dumps({"path": path})}
@@ -83,7 +84,7 @@ def many_sessions(store, writer, steps, ids):
                 yield time.perf_counter() - started[0], time.thread_time() - started[1]
                 if step == SESSION_PAGES // 4:
                     ids.append((pager.session, id))
-            pager.fit(tools=[])
+        pager.fit(tools=[])
         del pager
         gc.collect()  # the last to close a store cleans it up
 

@@ -1,0 +1,101 @@
+"""Kill a working agent at a random moment, and check all that it had been told was done."""
+
+import functools
+import json
+import os
+import random
+import time
+from collections import Counter
+
+from runs import listing, turn, user
+from stores import open_pager, processes
+
+from pager.backends import Store, disk, flusher, lance
+from pager.data import digest
+from pager.session import session_scope
+
+PHASES = ("creating", "working", "flushing", "compacting")
+
+
+def work(store, seed, pipe):
+    """Add, sweep, write facts, flush and compact without end, and say what has begun and what has returned."""
+    flusher.TICK_SECONDS = flusher.FLUSH_SECONDS = 0.03
+    disk.UNTIDY, lance.VOLUME_ROWS = 300, 400
+
+    def say(*report):
+        os.write(pipe.fileno(), json.dumps(report).encode() + b"\n")  # a short write to a pipe is atomic
+
+    for phase, name in (("flushing", "write"), ("compacting", "tidy")):
+        setattr(lance.LanceBackend, name, announced(getattr(lance.LanceBackend, name), functools.partial(say, phase)))
+    say("creating")
+    pager = open_pager(store)
+    pager.add(user(f"Carry on with batch {seed}."))
+    say("working")
+    for number in range(seed * 10**6, (seed + 1) * 10**6):
+        id = [pager.add(message) for message in turn("scan", listing(number), f"c{number}", table=number)][-1]
+        say("page", id, number)
+        if number % 4 == 0:
+            say("fact", pager.facts.write(f"table {number} is sound", key=f"table:{number}").id, number)
+        window = pager.fit(tools=[])
+        say("window", digest(window.messages), id)
+        time.sleep(0.002)
+
+
+def announced(method, say):
+    def call(*arguments):
+        say()
+        return method(*arguments)
+
+    return call
+
+
+def kill_during(phase, store, seed):
+    """What a worker reported before SIGKILL, which comes a random moment after `phase` began."""
+    context, rng = processes(), random.Random(seed)
+    ours, theirs = context.Pipe(duplex=False)
+    child = context.Process(target=work, args=(store, seed, theirs))
+    child.start()
+    theirs.close()
+    with ours, open(ours.fileno(), closefd=False) as pipe:
+        reports = []
+        try:
+            while not reports or reports[-1] != [phase]:
+                line = pipe.readline()
+                assert line, "the worker died by itself"
+                reports.append(json.loads(line))
+            time.sleep(rng.random() ** 2 * {"working": 0.5, "flushing": 0.03}.get(phase, 0.1))
+        finally:
+            child.kill()
+            child.join()
+        return reports + [json.loads(line) for line in pipe]
+
+
+def check(store, reports):
+    """`reports` are those of every worker that this store has had."""
+    import lancedb
+
+    pages, facts, windows = ([rest for kind, *rest in reports if kind == name] for name in ("page", "fact", "window"))
+    with open_pager(store) as pager:
+        for id, number in pages:
+            assert pager.read(id) == listing(number)
+        written = Counter(fact.key for fact in pager.facts.all())
+        for id, number in facts:
+            assert pager.facts.get(id).content == f"table {number} is sound" and written[f"table:{number}"] == 1
+        if windows:  # the kill may have come between a fit and its report
+            steps = [event.detail["step"] for event in pager.events if event.kind == "window"]
+            assert windows[-1][0] in [digest(pager.window_at(step).messages) for step in steps[-2:]]
+        opened = Store.open(store)
+        opened.flush()
+        added = list(opened.journal.read(session_scope("s"), "add"))
+        opened.release()
+        if windows and json.loads(added[-1][1].data)[-1].startswith(windows[-1][1]):  # nothing was added after it
+            assert digest(pager.fit(tools=[]).messages) == windows[-1][0]
+    db, ids = lancedb.connect(store), Counter()
+    for name in db.list_tables().tables if added else ():
+        if list((store / f"{name}.lance").glob("_versions/*.manifest")):
+            rows = db.open_table(name).to_arrow()
+            assert len(set(rows["row"].to_pylist())) == len(rows)
+            if name.startswith("pages"):
+                ids.update(row["id"] for row in rows.select(["id", "start"]).to_pylist() if not row["start"])
+    assert all(ids[id] == 1 for id, _ in pages) and ids.total() == len(added)
+    return len(pages), len(facts)

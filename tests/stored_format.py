@@ -1,0 +1,72 @@
+"""The store that every later version must open whole.
+
+    python tests/stored_format.py
+
+writes fixtures/format-N.tar.gz for the current format. Rewrite one only while its format is unreleased.
+"""
+
+import json
+import tarfile
+import tempfile
+from pathlib import Path
+
+from runs import count, opening, to_anthropic, to_responses, user, work
+
+from pager import Pager
+from pager.backends.base import FORMAT
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def open_pager(store, session):
+    return Pager(1500, store=store, session=session, namespace="team", count=count, embed=False, clock=lambda: 1e9)
+
+
+def contents(pager, ids):
+    """All that a session holds, as JSON would give it back."""
+    steps = [event.detail["step"] for event in pager.events if event.kind == "window"]
+    held = {
+        "pages": {id: pager.read(id) for id in ids},
+        "events": [[event.kind, event.page, event.tokens] for event in pager.events],
+        "windows": [len(pager.window_at(step).messages) for step in steps],
+        "facts": [[fact.id, fact.content, fact.status] for fact in pager.facts.all()],
+    }
+    return json.loads(json.dumps(held))
+
+
+def write(store):
+    messages, ids = [*opening()[1:], *work(12), user("Odd text: \x00 \ud83d 中文 ' \" {{ x }}")], {}
+    for session, convert in {"chat": list, "anthropic": to_anthropic, "responses": to_responses}.items():
+        with open_pager(store, session) as pager:
+            ids[session] = [pager.pin("Never touch prod.")]
+            pager.facts.write(f"The last format was {session}", key="format")
+            pager.label(tool="scan", salience=0.5)
+            with pager.subtask("audit") as task:
+                for message in convert(messages):
+                    ids[session].append(pager.add(message))
+                    if message.get("role") in ("user", "tool") or "output" in message:
+                        pager.fit(tools=[])
+                task.outcome = "The tables are sound."
+    expected = {}
+    for session in ids:
+        with open_pager(store, session) as pager:
+            expected[session] = contents(pager, ids[session])
+    return expected
+
+
+def anonymous(member):
+    return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
+
+
+def main():
+    FIXTURES.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "expected.json").write_text(json.dumps(write(folder / "store")))
+        with tarfile.open(FIXTURES / f"format-{FORMAT}.tar.gz", "w:gz") as archive:
+            for path in sorted(folder.iterdir()):
+                archive.add(path, path.name, filter=anonymous)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,31 @@
+"""What the tests of the store share."""
+
+import multiprocessing
+import time
+
+from runs import count
+
+from pager import Pager
+
+
+def open_pager(store, session="s", **options):
+    return Pager(2000, store=store, session=session, **{"count": count, "embed": False} | options)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def lose_journal(store):
+    for path in store.glob("journal.db*"):
+        path.unlink()
+
+
+def processes():
+    """Children start from a server that has already imported LanceDB."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["lancedb", "filelock", "jinja2", "pager.backends.lance"])
+    return context

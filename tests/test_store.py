@@ -1,0 +1,418 @@
+"""Opening, closing, erasing and surviving: the store as a user meets it."""
+
+import contextlib
+import gc
+import json
+import logging
+import os
+import shutil
+import sqlite3
+import stat
+import subprocess
+import sys
+import threading
+import time
+
+import lancedb
+import pytest
+from runs import drive, listing, opening, said, turn, user, work
+from stores import eventually, lose_journal, open_pager
+
+from pager import PagerError
+from pager.backends import MemoryBackend, Record, Store, disk, flusher, lance
+from pager.cli import main
+from pager.errors import StoreError
+from pager.session import sessions
+
+HOSTILE = "a'b\"c/../d\\ \x00 \ud83d {{ 7*7 }} '; DROP TABLE pages; -- %s 中"
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "store"
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    for name in ("TICK_SECONDS", "FLUSH_SECONDS", "SYNC_SECONDS"):
+        monkeypatch.setattr(flusher, name, 0.02)
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def python(code, *arguments):
+    done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def pages_table(store):
+    return lancedb.connect(store).open_table("pages")
+
+
+# Opening
+
+
+def test_a_new_store_is_private_and_ignored_by_git(store):
+    with open_pager(store) as pager:
+        pager.add(user("hello"))
+    assert stat.S_IMODE(store.stat().st_mode) == 0o700
+    assert (store / ".gitignore").read_text() == "*\n"
+    assert pages_table(store).count_rows() == 1
+
+
+def test_a_folder_with_other_files_keeps_its_mode_and_its_place_in_git(tmp_path):
+    tmp_path.chmod(0o755)
+    (tmp_path / "notes.txt").write_text("mine")
+    with open_pager(tmp_path) as pager:
+        pager.add(user("hello"))
+    assert stat.S_IMODE(tmp_path.stat().st_mode) == 0o755
+    assert "*" not in (tmp_path / ".gitignore").read_text().split()
+    assert not any((tmp_path / name).stat().st_mode & 0o077 for name in ("journal.db", "pages.lance", "log.lance"))
+
+
+def test_a_newer_store_is_refused_untouched(store):
+    open_pager(store).close()
+    (store / "pager-store.json").write_text('{"format": 99}')
+    before = files(store)
+    with pytest.raises(StoreError, match="newer format 99"):
+        open_pager(store)
+    assert files(store) == before
+
+
+def test_a_foreign_database_is_refused_untouched(store):
+    lancedb.connect(store).create_table("pages", [{"title": "theirs"}])
+    before = files(store)
+    with pytest.raises(StoreError, match="not a pager store"):
+        open_pager(store)
+    assert files(store) == before
+
+
+@pytest.mark.parametrize("place", ["file", "file/below", "", "nul\x00", "ftp://host/path", 7])
+def test_a_place_that_cannot_be_a_store(tmp_path, monkeypatch, place):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "file").write_text("mine")
+    with pytest.raises(PagerError, match="store"):
+        open_pager(place)
+    assert os.listdir() == ["file"]
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root may write anywhere")
+def test_a_read_only_store_is_refused(store):
+    open_pager(store).close()
+    store.chmod(0o500)
+    with pytest.raises(StoreError, match="read-only"):
+        open_pager(store)
+    store.chmod(0o700)
+
+
+def test_hostile_names_and_texts_read_back_from_the_tables(store):
+    with open_pager(store, HOSTILE) as pager:
+        id, fact = pager.add(user(HOSTILE)), pager.facts.write(HOSTILE, key=HOSTILE)
+    lose_journal(store)
+    with open_pager(store, HOSTILE) as pager:
+        assert pager.read(id) == pager.facts.get(fact.id).content == HOSTILE
+        assert [hit.id for hit in pager.search(HOSTILE)] == [id]
+    opened = Store.open(store)
+    assert list(sessions(opened)) == [HOSTILE]
+    opened.close()
+
+
+def test_ids_follow_a_clock_that_ran_ahead_elsewhere(store):
+    opened, ahead = Store.open(store), f"{time.time_ns() + 10**15:016x}ffffffff"
+    opened.journal.write(records=[Record(ahead, "scope", "kind", "", b"1")])
+    first, second = (opened.record("scope", "kind", None).id for _ in range(2))
+    assert ahead < first < second
+    opened.close()
+
+
+# Closing
+
+
+def test_an_exit_without_close_loses_nothing_and_never_loads_lancedb(store):
+    code = """if True:
+        import sys, pager
+        p = pager.Pager(500, store=sys.argv[1], session="s", count=len)
+        print(p.add({"role": "user", "content": "kept"}), p.fit().tokens > 0, "lancedb" in sys.modules)"""
+    id, *rest = python(code, store).split()
+    assert rest == ["True", "False"]
+    with open_pager(store) as pager:
+        assert [(hit.id, hit.text) for hit in pager.search("kept")] == [(id, "kept")]
+
+
+def test_a_pager_for_each_request_shares_commits(store):
+    for number in range(200):
+        with open_pager(store, f"user-{number}") as pager:
+            pager.fit([user(f"request {number}")])
+    assert pages_table(store).version < 30
+    with open_pager(store, "user-199") as pager:
+        assert pager.search("199")[0].text == "request 199"
+
+
+def test_a_flush_that_close_put_off_is_made_at_exit(store):
+    code = """if True:
+        import sys, pager
+        for n in range(20):
+            with pager.Pager(500, store=sys.argv[1], count=len) as p:
+                p.add({"role": "user", "content": "hello"})"""
+    python(code, store)
+    assert pages_table(store).count_rows() == 20
+
+
+def test_a_store_deleted_while_idle_starts_afresh(store):
+    open_pager(store).add(user("old"))  # never closed, so the store stays open
+    gc.collect()
+    shutil.rmtree(store)
+    with open_pager(store) as pager:
+        pager.add(user("new"))
+        assert pager.fit().messages == [user("new")]
+    assert pages_table(store).count_rows() == 1
+
+
+def test_a_store_deleted_in_use_refuses_more_pages(store, quick, caplog):
+    pager = open_pager(store)
+    store.rename(store.with_name("moved"))
+    eventually(lambda: "deleted" in caplog.text and pager._store._disk.closed)
+    with pytest.raises(StoreError, match="deleted"):
+        pager.add(user("this would be lost"))
+    pager.close()
+    assert not store.exists()
+
+
+def test_the_trace_reads_after_close(store):
+    with open_pager(store) as pager:
+        pager.fit([user("hello")])
+    assert [event.kind for event in pager.events] == ["window"]
+
+
+def test_a_callback_runs_until_its_owner_goes(store, quick):
+    class Owner:
+        def tick(self):
+            ticks.append(1)
+
+    opened, owner, ticks = Store.open(store), Owner(), []
+    opened.on_tick(owner.tick)
+    eventually(lambda: ticks)
+    del owner
+    eventually(lambda: not opened._flusher.callbacks)
+    opened.close()
+
+
+# Growing
+
+
+def test_old_pages_leave_the_journal_and_fill_volumes(store, monkeypatch):
+    monkeypatch.setattr(flusher, "HOT_PAGES", 5)
+    monkeypatch.setattr(lance, "VOLUME_ROWS", 30)
+    ids = {}
+    for start in (0, 20, 40):
+        with open_pager(store) as pager:
+            ids |= {n: [pager.add(m) for m in turn("scan", listing(n))][-1] for n in range(start, start + 20)}
+            window = pager.fit(tools=[])
+    with contextlib.closing(sqlite3.connect(store / "journal.db")) as db:
+        assert db.execute("SELECT count(*) FROM pages").fetchone() == (5,)
+    assert (store / "pages-2.lance").exists()
+    with open_pager(store) as pager:
+        assert all(pager.read(ids[n]) == listing(n) and pager.search(f"row_{n}_7")[0].id == ids[n] for n in (1, 30, 59))
+        assert pager.fit(tools=[]).messages == window.messages
+
+
+def test_tables_are_compacted_and_indexed_by_themselves(store, quick, monkeypatch):
+    monkeypatch.setattr(disk, "UNTIDY", 1)
+    with open_pager(store) as pager:
+        for number in range(3):
+            pager.add(user(f"note {number}"))
+            pager.search("note")
+        table = lancedb.connect(store).open_table
+        eventually(lambda: not any(index.num_unindexed_rows for index in table("pages").list_indices()))
+    assert len(list((store / "pages.lance" / "data").iterdir())) == 1
+
+
+# Faults
+
+
+class Flaky(MemoryBackend):
+    away = False
+
+    def write(self, pages, records):
+        if self.away:
+            raise ConnectionError("no route")
+        super().write(pages, records)
+
+
+def test_a_backend_that_is_away_is_reported_and_then_caught_up(quick, caplog):
+    backend, history = Flaky(), opening() + work(20)
+    with open_pager(backend) as pager:
+        backend.away = True
+        window = drive(pager, history, tools=[])[-1]
+        eventually(lambda: "no route" in caplog.text)
+        with pytest.raises(StoreError, match="no route"):
+            pager.search("row_1_1")
+        backend.away = False
+        eventually(lambda: backend.search("session/s", "row_19_1", 1))
+    assert [record.levelno for record in caplog.records if "no route" in record.message] == [logging.ERROR]
+    assert "row_" not in caplog.text
+    with open_pager(backend) as pager:
+        assert pager.fit(history, tools=[]).messages == window.messages
+
+
+def test_a_close_that_cannot_flush_says_so_and_the_next_opener_does_it(tmp_path):
+    backend, options = Flaky(), {"storage_options": {"journal": tmp_path}}
+    pager = open_pager(backend, **options)
+    id, backend.away = pager.add(user("kept")), True
+    with pytest.raises(StoreError, match="no route"):
+        pager.close()
+    backend.away = False
+    open_pager(backend, "another", **options).close()
+    assert backend.pages("session/s", [id])
+
+
+def test_a_full_disk_refuses_the_page_and_keeps_the_rest(store):
+    code = """if True:
+        import json, resource, sys, pager
+        p = pager.Pager(2000, store=sys.argv[1], session="s", count=len)
+        say = lambda n: {"role": "assistant" if n % 2 else "user", "content": f"{n} " + "word " * 4000}
+        ids = [p.add(say(0))]
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, limits[1]))
+        try:
+            while len(ids) < 100:
+                ids.append(p.add(say(len(ids))))
+        except pager.PagerError as error:
+            problem = str(error)
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        print(json.dumps([problem, ids + [p.add(say(len(ids)))]]))"""
+    problem, ids = json.loads(python(code, store))
+    assert str(store) in problem
+    with open_pager(store) as pager:
+        assert [pager.read(id).split()[0] for id in ids] == [str(number) for number in range(len(ids))]
+        assert pager.add(said("next")).startswith(f"p{len(ids) + 1}")
+
+
+@pytest.mark.parametrize("damage", ["deleted", "emptied", "overwritten", "in the middle"])
+def test_a_damaged_journal_is_rebuilt_from_the_tables(store, damage, caplog):
+    history, journal = opening() + work(30), store / "journal.db"
+    with open_pager(store) as pager:
+        pager.pin("Never touch prod.")
+        fact = pager.facts.write("The port is 5432", key="port")
+        window = drive(pager, history, tools=[])[-1]
+    data = journal.read_bytes()
+    lose_journal(store)
+    if damage != "deleted":
+        middle = data[:32768].ljust(len(data), b"\xff")
+        journal.write_bytes({"emptied": b"", "overwritten": b"junk" * 4096, "in the middle": middle}[damage])
+    if damage == "in the middle":
+        with pytest.raises(StoreError, match="damaged"):
+            open_pager(store).fit(history, tools=[])
+    with open_pager(store) as pager:
+        assert pager.fit(history, tools=[]).messages == window.messages
+        assert pager.facts.get(fact.id).content == "The port is 5432"
+    assert ("damaged journal" in caplog.text) == (damage != "deleted")
+
+
+def test_what_a_damaged_journal_had_not_flushed_is_saved_if_it_can_be_read(store):
+    code = """if True:
+        import sys, pager
+        print(pager.Pager(500, store=sys.argv[1], session="s", count=len).add({"role": "user", "content": "kept"}))"""
+    id = python(code, store).strip()
+    with contextlib.closing(sqlite3.connect(store / "journal.db")) as db:
+        ((index,),) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'log_by_kind'")
+    with open(store / "journal.db", "r+b") as file:
+        file.seek((index - 1) * 4096)
+        file.write(b"\xff" * 4096)
+    with pytest.raises(StoreError, match="damaged"):
+        open_pager(store).fit()
+    with open_pager(store) as pager:
+        assert pager.read(id) == "kept" and pager.fit().messages == [user("kept")]
+
+
+# Forgetting
+
+
+def test_forget_leaves_no_copy_in_any_file(store, monkeypatch):
+    secrets = {"page": "zq7xkvwj93", "fact": "hw4qzxv81k", "pin": "jx92vqkzw5", "name": "vk3zqw7xj"}
+    monkeypatch.setattr(disk, "UNTIDY", 1)  # so that indexes and old versions hold them too
+
+    def embed(texts):
+        return [[1.0, len(text)] for text in texts]
+
+    with open_pager(store, "other") as other:
+        kept = other.add(user("an apple"))
+    with open_pager(store, secrets["name"], embed=embed) as pager:
+        pager.pin(secrets["pin"])
+        pager.facts.write(secrets["fact"], key="token")
+        drive(pager, opening(secrets["page"]) + work(12), tools=[])
+        id = pager.search(secrets["page"])[0].id
+    with open_pager(store, secrets["name"]) as pager, open_pager(store, "other") as other:
+        pager.add(user("not yet flushed " + secrets["page"]))
+        pager.forget()
+        assert (list(pager.events), pager.facts.active(), pager.search(secrets["page"])) == ([], [], [])
+        with pytest.raises(PagerError):
+            pager.read(id)
+        assert other.search("apple")[0].id == kept
+        later = other.add(said("a pear"))
+        assert other.search("pear")[0].id == later
+    assert not [path for path, data in files(store).items() if any(s.encode() in data for s in secrets.values())]
+    db = lancedb.connect(store)
+    for name in db.list_tables().tables:  # columns are compressed, so they are read as well
+        table = db.open_table(name)
+        assert not table.stats()["num_deleted_rows"]
+        for version in table.list_versions():
+            table.checkout(version["version"])
+            assert secrets["name"] not in str(table.to_arrow().to_pylist())
+
+
+def test_the_commands_list_and_erase(store, capsys):
+    def run(*arguments):
+        return main([*arguments, "--store", str(store)]), "".join(capsys.readouterr())
+
+    assert run("sessions") == (1, f"pager: there is no store at {store}\n") and not store.exists()
+    for name in ("first", "second\x1b[2J"):
+        with open_pager(store, name, namespace="team") as pager:
+            pager.add(user("hello"))
+            pager.facts.write("shared", key="k")
+    listed = run("sessions")[1].splitlines()[1:]
+    assert [line.split()[2:] for line in listed] == [
+        ["session", r"second\x1b[2J"],
+        ["session", "first"],
+        ["namespace", "team"],
+    ]
+    assert run("forget", "third")[0] == 1
+    assert run("forget", "first")[0] == run("forget", "--namespace", "team")[0] == 0
+    assert len(run("sessions")[1].splitlines()) == 2
+
+
+# Limits
+
+
+@pytest.mark.parametrize("ending", ["\n", " "])
+def test_a_result_of_many_megabytes_reads_back_from_the_tables(store, ending):
+    text = f"nothing to see here{ending}" * 100_000
+    text += f"needle_in_the_middle{ending}" + text
+    with open_pager(store) as pager:
+        id = [pager.add(message) for message in [user("Read it."), *turn("cat", text)]][-1]
+        assert pager.fit(tools=[]).tokens <= 2000
+    lose_journal(store)
+    with open_pager(store) as pager:
+        hit = pager.search("needle_in_the_middle")[0]
+        assert hit.id == id and hit.text == text and "needle" in text[slice(*hit.span)]
+
+
+def test_a_message_nested_too_deeply_is_refused(store):
+    nested = []
+    nested.append(nested)
+    with open_pager(store) as pager, pytest.raises(PagerError, match="nested"):
+        pager.add(user("hello") | {"extra": nested})
+
+
+def test_a_thousand_sessions_share_threads_and_files(store):
+    first = open_pager(store)
+    threads, descriptors = threading.active_count(), len(os.listdir("/dev/fd"))
+    pagers = [open_pager(store, f"user-{number}") for number in range(1000)]
+    for pager in pagers:
+        pager.fit([user("hello")])
+    assert threading.active_count() < threads + 10 and len(os.listdir("/dev/fd")) < descriptors + 40
+    for pager in [first, *pagers]:
+        pager.close()
