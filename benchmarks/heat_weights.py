@@ -15,14 +15,14 @@ import numpy as np
 from pager import Pager
 from pager.backends import MemoryBackend
 from pager.policies import Recency
-from pager.policies.heat import SEEN_LINE, USED_LINE, signals
+from pager.policies.heat import signals
 from pager.replay import read_runs
 from pager.step import Step
 from pager.usage import ACTION, REMOVED, USER
 
 BUDGET, AHEAD, EVERY, SAMPLED = 32_000, 10, 4, 0.05
-LINE_BONUS = 1.0
-"""Added to a used line's base. A line must be quoted for its own sake, whereas identifiers often come with others."""
+BASE_OFFSETS = (-0.7, 0.0, 0.0, 1.5)
+"""By kind, chosen by replay. A used line must be quoted for its own sake; a name often comes along with others."""
 
 
 def examples(run, rng):
@@ -78,7 +78,7 @@ def main():
     rows, kind, target, weight = map(np.concatenate, zip(*scaled, strict=True))
     for k in range(4):
         weights = poisson(rows[kind == k], target[kind == k], weight[kind == k])
-        weights[0] += {USED_LINE: LINE_BONUS, SEEN_LINE: LINE_BONUS / 2}.get(k, 0)
+        weights[0] += BASE_OFFSETS[k]
         print(f"    [{', '.join(f'{w:5.2f}' for w in weights)}],")
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 from pager.lines import ALARM, line_spans
 from pager.pages import Call, Fidelity, Page, Span
@@ -10,7 +11,7 @@ from pager.pages import Call, Fidelity, Page, Span
 _FENCE = re.compile(r"^[ \t]*```([\w-]*)[ \t]*\r?\n(.*?)```", re.S | re.M)
 _SHELLS = re.compile(r"|.*bash.*|sh|shell|zsh|console|terminal|powershell|cmd|command", re.I)
 _OUTPUT = re.compile(r"\s*(<[\w-]+>|observation|execution|output|exit ?code|traceback|stdout)", re.I)
-_PLAIN_WORD = re.compile(r"[(\"“']?[^\W\d_]+(?:['’-][^\W\d_]+)*[.,;:!?)\"”']*")
+_PROSE = re.compile(r"(?<!\S)(?:[(\"“']?[^\W\d_]++(?:['’，。、-][^\W\d_]++)*+[.,;:!?。)\"”']*+ )++")
 _RULE = re.compile(
     r"\b(never|always|must|mustn|don['’]?t(?! know| think| have)|do not|avoid|rules?|from now|going forward|whenever"
     r"|no longer|forbidden|not allowed|under no|nunca|siempre|sempre|jamás|jamais|toujours|désormais|nie|niemals|immer"
@@ -29,6 +30,7 @@ _QUESTION = re.compile(
     r"|^\W*(what|when|where|which|who|why|how)\b",
     re.I,
 )
+_MAY_PROMISE = re.compile(r"I[ '’](?:w[io]|ll|shall|am going|promise|commit|guar)|rom now on")
 _PROMISE = re.compile(r"\bI(?: will|['’]ll| shall| am going to)\b")
 _STANDING_PROMISE = re.compile(
     r"\bI(?: won['’]t| promise| commit to| guarantee|(?: will|['’]ll) (?:not|never|always|only))\b|[Ff]rom now on\b"
@@ -36,20 +38,20 @@ _STANDING_PROMISE = re.compile(
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|\n|$")
 
 BULK_CHARACTERS = 1200
-_SAMPLE = 1500
+_SAMPLE = 400
 
 
 def fidelity(page: Page) -> Fidelity:
     """Prose is gist. Whatever was asked, promised or done is exact, and so are code, data and errors."""
-    if page.role in ("system", "user") or page.calls or commitments(page):
-        return "exact"
     text = page.text
-    sample = text[:_SAMPLE] + " " + text[len(text) // 2 :][:_SAMPLE]
-    chunks = sample.split()
-    prose = sum(len(chunk) for chunk in chunks if _PLAIN_WORD.fullmatch(chunk) or "。" in chunk)
+    if page.role in ("system", "user") or page.calls or "```" in text:
+        return "exact"
     if page.role == "tool" and (len(text) < 400 or ALARM.search(text, 0, 200)):
         return "exact"
-    return "gist" if prose > 0.75 * sum(map(len, chunks)) and "```" not in sample else "exact"
+    middle = len(text) // 2
+    sample = " ".join(f"{text[:_SAMPLE]} {text[middle : middle + _SAMPLE]}".split())
+    prose = sum(map(len, _PROSE.findall(sample + " ")))
+    return "gist" if prose > 0.78 * len(sample) and not commitments(page) else "exact"
 
 
 def fenced_code(text: str) -> list[Span]:
@@ -69,7 +71,7 @@ def answered_command(reply: str, answer: str) -> Call | None:
 def commitments(page: Page) -> list[Span]:
     """The sentences in which the agent binds itself. Beside an action, "I'll" only announces that action."""
     text = page.part.text
-    if page.role != "assistant":
+    if page.role != "assistant" or not _MAY_PROMISE.search(text):
         return []
     acting = page.calls or page.part.continues or "```" in text
     found = [*_STANDING_PROMISE.finditer(text), *(() if acting else _PROMISE.finditer(text))]
@@ -106,5 +108,7 @@ def rule_lines(text: str) -> list[Span]:
     return sorted(lines, key=lambda span: (alike[shapes[span]], not _RULE.search(text, *span)))
 
 
-def is_question(text: str) -> bool:
-    return _QUESTION.search(text[:BULK_CHARACTERS]) is not None
+def question_in(pages: Sequence[Page]) -> Page | None:
+    """The last of `pages`, if in it the user asks something."""
+    asks = pages and pages[-1].role == "user" and _QUESTION.search(pages[-1].text, 0, BULK_CHARACTERS)
+    return pages[-1] if asks else None

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import attrs
 
 from pager import invariants, notices
+from pager.classify import question_in
 from pager.cost import shared_start
 from pager.data import digest
 from pager.events import Event
@@ -14,7 +15,7 @@ from pager.facts.placement import placement
 from pager.frame import Frame
 from pager.layouts import Layout, Layouts
 from pager.pages import Page
-from pager.prefetch import prefetch, question_in
+from pager.prefetch import prefetch
 from pager.reasoning import strip_unbound
 from pager.slots import Slot
 from pager.stakes import sources_behind

@@ -42,7 +42,7 @@ def line_spans(text: str, start: int = 0, end: int | None = None) -> list[Span]:
         return line_spans(text, start, start + SCANNED) + line_spans(text, end - SCANNED, end)
     spans: list[Span] = []
     for line in text[start:end].split("\n"):
-        if len(line) > LONGEST_LINE or "\\n" in line[:80] and line.count("\\n") > 2:
+        if len(line) > LONGEST_LINE:
             spans += _pieces(text, start, start + len(line))
         elif line and not line.isspace():
             spans.append((start, start + len(line)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pager.classify import BULK_CHARACTERS, is_question
+from pager.classify import BULK_CHARACTERS, question_in
 from pager.errors import StoreError
 from pager.frame import Frame
 from pager.lines import LONGEST_LINE, line_spans, words
@@ -14,10 +14,7 @@ AGENT_SHARE = 0.05
 QUESTION_SHARE = 0.2
 """Of the budget. A user's question gets more, since a chat has no other way to reach the past."""
 _HITS = 16
-
-
-def question_in(new: Sequence[Page]) -> Page | None:
-    return new[-1] if new and new[-1].role == "user" and is_question(new[-1].text) else None
+_MOSTLY_CHAT = 0.2
 
 
 def prefetch(frame: Frame, slots: Sequence[Slot], new: Sequence[Page], free: int, stale: frozenset[str]) -> Slot | None:
@@ -40,8 +37,11 @@ def prefetch(frame: Frame, slots: Sequence[Slot], new: Sequence[Page], free: int
 
 def _search(frame: Frame, step: Step, question: Page) -> dict[str, Span]:
     query = question.text[:BULK_CHARACTERS]
+    # A search costs tens of milliseconds. An agent's warm pages name things exactly, and need none.
+    if sum(page.role == "tool" for page in step.pages) > _MOSTLY_CHAT * len(step.pages):
+        return {}
     try:
-        hits = frame.search(query, _HITS if not question.after_calls else 3, step.whole)
+        hits = frame.search(query, _HITS, step.whole)
     except StoreError:  # the flusher reports an outage, and a window is still right without a prefetch
         return {}
     return {page.id: best_passage(page.text, match.start, match.end, query) for page, match in hits}

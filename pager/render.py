@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import attrs
 
 from pager.lines import claim
+from pager.outdated import files_of
 from pager.pages import MESSAGE_TOKENS, Page, Span, position_of
 from pager.session import Fold
 from pager.slots import Kind, Quote, Slot
@@ -58,6 +59,7 @@ class Renderer:
             text = self.templates.render(
                 "pointer",
                 arguments=", ".join(value[:300] for _, value in page.source.values[:8]) if page.source else "",
+                file=_only_file(page) if quote.spans else "",
                 summary=quote.summary,
                 **self._about(page, quote),
             )
@@ -128,3 +130,9 @@ class Renderer:
             case "answered":
                 return self.answered()
         return self.note(slot.kind, slot.text, slot.ref)
+
+
+def _only_file(page: Page) -> str:
+    """The end of the path, if the page is of one file."""
+    read = files_of(page.source).read if page.source else frozenset()
+    return "/".join(min(read).split("/")[-2:]) if len(read) == 1 else ""

@@ -10,7 +10,7 @@ from pager.step import Step
 
 WORTHWHILE = 0.12
 """The share of the room that a minor sweep must have to work with."""
-MINOR_FILL = 0.5
+MINOR_FILL = 0.6
 """How much of that it fills."""
 
 

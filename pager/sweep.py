@@ -19,11 +19,11 @@ from pager.transcript import is_recall
 
 WANTED = 1.0
 """Pages with at least this salience are kept whole before any excerpts are chosen."""
-POINTER_SHARE = 0.03
+POINTER_SHARE = 0.015
 SUMMARY_SHARE = 0.35
 FOLD_SHARE = 0.3
 COMMITMENT_SHARE = 0.05
-LEAST_GROWTH = 3
+LEAST_GROWTH = 2
 """A sweep leaves room for about this many more turns, if that takes no more than half of the free budget."""
 
 

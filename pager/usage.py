@@ -125,17 +125,23 @@ class LineIndex:
     def _read(self, pages: list[Page]) -> None:
         """Index several pages in one pass, which spares most of numpy's cost per call."""
         spans = [line_spans(page.text) for page in pages]
-        texts = [page.text[start:end] for page, some in zip(pages, spans, strict=True) for start, end in some]
-        joined = "\n".join([*texts, ""])
-        numbers = self._terms.numbers
-        bare = _GUTTER.sub("", joined.replace("\\n\n", "\n")).split("\n")[:-1]
+        texts = [
+            "".join([f"{page.text[start:end]}\n" for start, end in some])
+            for page, some in zip(pages, spans, strict=True)
+        ]
+        joined, numbers = "".join(texts), self._terms.numbers
+        # A tool numbers the lines that it shows. Where the model writes a number, that is part of what it means.
+        unnumbered = (
+            _GUTTER.sub("", text) if page.role == "tool" else text for page, text in zip(pages, texts, strict=True)
+        )
+        bare = "".join(unnumbered).replace("\\n\n", "\n").split("\n")[:-1]
         bodies = map(str.strip, bare)
         text_term = np.array([numbers[body] if len(body) >= LONG_LINE else 0 for body in bodies], np.intp)
         found = itertools.chain.from_iterable(map(self._terms.__getitem__, _WORD_OR_BREAK.findall(joined)))
         terms = np.fromiter(found, np.intp)
         breaks = np.flatnonzero(terms == _BREAK)
         terms[breaks] = text_term  # each line's uses end with its own text
-        table = np.zeros((6, len(texts)), np.intp)
+        table = np.zeros((6, len(bare)), np.intp)
         table[:2] = np.array(list(itertools.chain.from_iterable(spans)), np.intp).reshape(-1, 2).T
         table[3:] = [line.startswith(("  ", "\t")) for line in bare], text_term, np.diff(breaks, prepend=-1)
         uses = np.stack([terms, np.zeros_like(terms)])
@@ -159,10 +165,8 @@ def _place(page: Page, starts: Ints, ends: Ints, places: Ints) -> None:
     for start, end in [(len(page.part.text), len(page.text))] if page.calls else fenced_code(page.text):
         places[(starts >= start) & (starts < end)] = ACTION
     if gone := {line for call in page.calls for line in removed_lines(call)}:
-        text = page.text
-        places[[text[start:end].strip() in gone for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]] = (
-            REMOVED
-        )
+        spans = zip(starts.tolist(), ends.tolist(), strict=True)
+        places[np.array([page.text[start:end].strip() in gone for start, end in spans], bool)] = REMOVED
 
 
 def _tokens_per_character(page: Page) -> float:

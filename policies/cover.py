@@ -10,11 +10,11 @@ from pager.policies.heat import around, signals
 from pager.step import Step
 from pager.usage import REMOVED, Floats, Ints
 
-POINTER_TOKENS = 12
-GAP_TOKENS = 1.3
-SHORT_LINE = 0.3
+POINTER_TOKENS = 10
+GAP_TOKENS = 0.8
+SHORT_LINE = 0.1
 """What a line too short to be a term is worth, beside a long one: a row of a table, a closing bracket."""
-BLOCK = 0.3
+BLOCK = 0.2
 """How much of a line's rank comes from its neighbours, which keeps blocks together."""
 
 

@@ -1,14 +1,18 @@
 """The default policy: keep what the agent is about to use again."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
-from pager.lines import identifiers, line_at
+from pager.classify import question_in
+from pager.lines import SCANNED, identifiers, line_at, words
 from pager.pages import Page, Span
 from pager.policies.base import Excerpts, Policy
 from pager.step import Step
 from pager.transcript import is_recall
 
+SAID = 400
+"""How many characters of each new page are looked at for things to prefetch."""
 STAY_TURNS = 4
 """A page that faulted stays whole for twice this, and twice as long again after each further fault."""
 PATTERN_TOKENS = 300
@@ -38,11 +42,27 @@ class WorkingSet(Policy):
 
     def prefetch(self, step: Step, tokens: int) -> Excerpts:
         wanted: dict[str, list[Span]] = {id: [span] for id, span in step.found.items()}
-        said = "\n".join(page.text[:600] for page in step.new[-4:] if page.role != "tool" or len(page.text) < 300)
-        for name in [name for name in identifiers(said) if len(name) > 5 and not step.shows(name)][:6]:
-            away = (page for page in reversed(step.pages) if page.position not in step.whole and name in page.text)
-            for page in away:
-                if page not in step.outdated and not is_recall(page):
-                    wanted.setdefault(page.id, []).append(line_at(page.text, page.text.find(name)))
-                    break
+        said = "\n".join(page.text[:SAID] for page in step.new[-4:] if page.role != "tool" or len(page.text) < SAID)
+        names = [name for name in identifiers(said) if len(name) > 5 and not step.shows(name)][:6]
+        question = None if wanted else question_in(step.new)
+        topics = [word for word in words(question.text[:SAID]) if not step.shows(word)][:8] if question else []
+        if not names and not topics:
+            return wanted
+        away = [page for page in reversed(step.pages) if page.position not in step.whole and not is_recall(page)]
+        for name in names:
+            if page := next((page for page in away if name in page.text and page not in step.outdated), None):
+                wanted.setdefault(page.id, []).append(line_at(page.text, page.text.find(name)))
+        for page, span in _best_lines(away, topics):
+            wanted.setdefault(page.id, []).append(span)
         return wanted
+
+
+def _best_lines(pages: list[Page], topics: list[str]) -> list[tuple[Page, Span]]:
+    """The few lines that hold most of the rare ones among `topics`."""
+    scores = Counter[tuple[Page, Span]]()
+    texts = [(page, page.text[: 2 * SCANNED].lower()) for page in pages] if topics else []
+    for word in topics:
+        mentions = [(page, line_at(page.text, at)) for page, text in texts if (at := text.find(word)) >= 0]
+        for mention in mentions if len(mentions) <= 6 else ():
+            scores[mention] += len(word) ** 0.5 / len(mentions)
+    return [mention for mention, score in scores.most_common(4) if score >= 1]

@@ -159,3 +159,12 @@ def test_a_question_in_a_chat_brings_back_what_was_said(make):
     assert "Biscuit" not in shown(drive(pager, history)[-1])
     window = pager.fit([*history, user("What was the parrot's name?")])
     assert "Biscuit" in shown(window) and window.messages[-1] == user("What was the parrot's name?")
+
+
+def test_a_question_to_an_agent_brings_back_the_line_that_it_is_about(make, memory):
+    pager = make(4000, store=memory, count=count)
+    history = (
+        opening() + turn("read", f"{listing(1, 99)}\nThe janitor keeps the spare key.\n{listing(2, 99)}") + work(40)
+    )
+    assert "janitor" not in shown(drive(pager, history)[-1])
+    assert "The janitor keeps" in shown(pager.fit([*history, said("Done."), user("Who has the spare key?")]))

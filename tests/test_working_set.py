@@ -63,7 +63,7 @@ def test_an_edited_file_loses_the_replaced_line_and_is_labelled(pager):
     ]
     text = shown(drive(pager, opening() + read + edit + uses)[-1])
     assert "= 1111" not in text
-    assert "listen_host_name = example" not in text or "OUTDATED" in text
+    assert "listen_host_name = example" not in text or "outdated" in text
 
 
 def subtask_window(pager, finish):
