@@ -64,8 +64,7 @@ class PagerCapability(Adapter, AbstractCapability[Any]):
 
     def _page(self, ctx: RunContext[Any], request: ModelRequestContext) -> ModelRequestContext:
         parameters, settings = request.model_request_parameters, request.model_settings or {}
-        groups = list(map(_PARTS, request.messages))
-        parts = list(itertools.chain.from_iterable(groups))
+        parts = list(itertools.chain.from_iterable(map(_PARTS, request.messages)))
         history = self._history(ctx.conversation_id, parts, _converted)
         window = self.pager(ctx.conversation_id).fit(
             history,
@@ -78,10 +77,7 @@ class PagerCapability(Adapter, AbstractCapability[Any]):
             format="responses",
         )
         self._windows.put(ctx.run_id, window)
-        ends = list(itertools.accumulate(map(len, groups)))
-        paged: list[Any] = []
-        for index, items in itertools.groupby(window.messages, lambda item: _owner(item, ends)):
-            paged += _restored(None if index is None else request.messages[index], list(items), history, parts)
+        paged = _restored(window.messages, history, request.messages, parts)
         if request.model.system == "anthropic" and not any(
             "cache" in name for name in (*settings, *(request.model.settings or ()))
         ):
@@ -131,17 +127,20 @@ def _block(item: Any) -> Json:
     return {"type": "input_image" if image else "input_file", "url": url}
 
 
-def _owner(item: Json, ends: list[int]) -> int | None:
-    return bisect.bisect(ends, item["at"]) if "at" in item else None
-
-
-def _restored(message: Any, items: list[Json], history: list[Json], parts: list[Any]) -> list[Any]:
-    """A message as the window has it, or the messages that the pager has put in."""
-    if message is None:
-        return [_inserted(item, parts) for item in items]
-    kept = [parts[item["at"]] if item == history[item["at"]] else _changed(parts[item["at"]], item) for item in items]
-    whole = len(kept) == len(message.parts) and all(map(operator.is_, kept, message.parts))
-    return [message if whole else dataclasses.replace(message, parts=kept)]
+def _restored(items: list[Json], history: list[Json], originals: list[Any], parts: list[Any]) -> list[Any]:
+    """The window as messages. One that it has not changed is the caller's own."""
+    ends = list(itertools.accumulate(map(len, map(_PARTS, originals))))
+    groups: list[tuple[Any, list[Any]]] = []
+    last = None
+    for item in items:
+        if (at := item.get("at")) is None:
+            groups.append((message := _inserted(item, parts), message.parts))
+            last = None
+            continue
+        if (owner := bisect.bisect(ends, at)) != last:
+            groups.append((originals[last := owner], []))
+        groups[-1][1].append(parts[at] if item == history[at] else _changed(parts[at], item))
+    return [message if kept == message.parts else dataclasses.replace(message, parts=kept) for message, kept in groups]
 
 
 def _changed(part: Any, item: Json) -> Any:
