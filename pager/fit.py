@@ -158,7 +158,6 @@ class Fit:
 
     def _journal(self, window: Window, store_pages: bool, started: float) -> None:
         frame, parent, preamble = self._frame, self._parent, self._frame.preamble
-        prompt = preamble.blobs[0].id
         changes = parent.prompt_changes + 1 if parent.id and parent.prompt_text != preamble.prompt_text else 0
         if changes == notices.RESTLESS:
             self._events.append(notices.restless_prompt(frame, parent))
@@ -170,12 +169,12 @@ class Fit:
             labels=self._labels,
             signature=preamble.signature,
             recall=preamble.recall,
-            prompt=prompt,
+            prompt=preamble.blobs[0].id,
             tools=preamble.blobs[1].id,
             prompt_text=preamble.prompt_text,
             prompt_changes=changes,
         )
-        layout, record = self._layouts.record(layout, parent, frame.transcript, preamble, frame.model)
+        layout, records = self._layouts.record(layout, parent, frame)
         if len(self._slots) != len(self._appended) or parent.signature != preamble.signature:
             self._events += notices.crowding(frame, self._slots)
         cold = parent.signature != preamble.signature
@@ -193,5 +192,4 @@ class Fit:
             ms=round(1000 * (time.perf_counter() - started), 2),
         )
         pages = [frame.transcript.stored(page) for page in self._new] if store_pages else []
-        blobs = preamble.blobs if (parent.prompt, parent.tools) != (prompt, preamble.blobs[1].id) else ()
-        frame.session.write(pages, [*blobs, record], [*self._events, sent])
+        frame.session.write(pages, records, [*self._events, sent])

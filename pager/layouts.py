@@ -9,7 +9,7 @@ import attrs
 
 from pager.backends import Record
 from pager.data import Json
-from pager.preamble import Preamble
+from pager.frame import Frame
 from pager.render import Renderer
 from pager.session import Session
 from pager.slots import Slot
@@ -90,21 +90,27 @@ class Layouts:
         for _, record in self._session.store.journal.read(self._session.scope, "step"):
             yield record.id, json.loads(record.data)
 
-    def record(
-        self, layout: Layout, parent: Layout, transcript: Transcript, preamble: Preamble, model: str | None
-    ) -> tuple[Layout, Record]:
-        """The layout with its id, and the record that stores it."""
+    def record(self, layout: Layout, parent: Layout, frame: Frame) -> tuple[Layout, list[Record]]:
+        """The layout with its id, and the records that store it."""
+        session, transcript, records = self._session, frame.transcript, []
+
+        def blob(text: str) -> str:
+            records.append(session.blob(text, frame.facts.scope))  # so that forgetting the facts erases it
+            return records[-1].id
+
         kept = 0 if self.rewrote(parent, layout) else len(parent.slots)
         data = {name: getattr(layout, name) for name in _SCALARS} | {
             "parent": parent.id,
             "keys": transcript.keys[parent.length + 1 : layout.length + 1],
             "kept": kept,
-            "slots": [slot.as_row() for slot in layout.slots[kept:]],
-            "format": preamble.format.name,
-            "model": model,
+            "slots": [slot.as_row(blob) for slot in layout.slots[kept:]],
+            "format": frame.preamble.format.name,
+            "model": frame.model,
         }
-        record = self._session.record("step", data, transcript.chain[layout.length])
-        return self._remember(attrs.evolve(layout, id=record.id)), record
+        if (parent.prompt, parent.tools) != (layout.prompt, layout.tools):
+            records += frame.preamble.blobs
+        step = session.record("step", data, transcript.chain[layout.length])
+        return self._remember(attrs.evolve(layout, id=step.id)), [*records, step]
 
     @staticmethod
     def rewrote(parent: Layout, layout: Layout) -> bool:

@@ -11,7 +11,7 @@ from pager.slots import Quote, Slot
 from pager.step import Step
 
 AGENT_SHARE = 0.05
-QUESTION_SHARE = 0.2
+QUESTION_SHARE = 0.16
 """Of the budget. A user's question gets more, since a chat has no other way to reach the past."""
 _HITS = 16
 _MOSTLY_CHAT = 0.2

@@ -129,7 +129,9 @@ class Renderer:
                 return self.prefetch(transcript, slot.quotes)
             case "answered":
                 return self.answered()
-        return self.note(slot.kind, slot.text, slot.ref)
+            case "pin":
+                return self.note(slot.kind, slot.text, slot.ref)
+        return self.note(slot.kind, transcript.session.get(slot.text) or self.phrase("filler")[0], slot.ref)
 
 
 def _only_file(page: Page) -> str:

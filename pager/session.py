@@ -120,9 +120,10 @@ class Session:
     def record(self, kind: str, data: Any, key: str = "") -> Record:
         return self.store.record(self.scope, kind, data, key)
 
-    def blob(self, value: Any) -> Record:
-        """A record whose id comes from its content, so that it is stored once."""
-        return self.record("blob", value)._replace(id=UNTIMED + digest([self.scope, value]))
+    def blob(self, value: Any, scope: str | None = None) -> Record:
+        """A record whose id comes from its content, so that it is stored once. It is erased with `scope`."""
+        scope = scope or self.scope
+        return self.store.record(scope, "blob", value)._replace(id=UNTIMED + digest([scope, value]))
 
     def get(self, id: str | None) -> Any:
         """The data of a record; None if there is none."""

@@ -1,5 +1,6 @@
 """What a window is made of."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import attrs
@@ -43,15 +44,15 @@ class Slot:
     def is_page(self) -> bool:
         return self.kind in ("raw", "cut")
 
-    def as_row(self) -> Any:
-        """Its stored form: references to pages, never their text."""
+    def as_row(self, blob: Callable[[str], str]) -> Any:
+        """Its stored form: references to pages, never their text. `blob` stores a fact's text and gives its id."""
         if self.kind == "raw" and not self.bare and not self.why:
             return self.position
         row = {
             "position": self.position,
             "quotes": [[quote.position, quote.spans, quote.summary, quote.outdated] for quote in self.quotes],
             "folds": [attrs.asdict(fold) for fold in self.folds],
-            "text": self.text if self.kind in ("pin", "fact", "notice") else "",
+            "text": blob(self.text) if self.kind in ("fact", "notice") else self.text * (self.kind == "pin"),
             "ref": self.ref,
             "why": self.why,
             "bare": self.bare,

@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 
 from pager.pages import Page, Span
-from pager.policies.heat import around, signals
+from pager.policies.heat import around, signals, sums_by
 from pager.step import Step
 from pager.usage import REMOVED, Floats, Ints
 
@@ -39,7 +39,7 @@ def hottest_lines(pages: Sequence[Page], step: Step, tokens: int) -> dict[str, l
     taken = _take(order, lines.page, cost, tokens)
     if 0 < len(taken) < len(order):  # a page must be worth its pointer too
         bar = density[taken[-1]]
-        surplus = np.bincount(lines.page[taken], value[taken] - bar * cost[taken], len(step.pages))
+        surplus = sums_by(lines.page[taken], value[taken] - bar * cost[taken], len(step.pages))
         worthwhile = order[(surplus > bar * POINTER_TOKENS)[lines.page[order]]]
         taken = _take(worthwhile, lines.page, cost, tokens) if len(worthwhile) else taken
     return _spans(step, taken)
@@ -72,12 +72,12 @@ def _marginal(
     live = free[lines.use_line] & (heat[lines.use_term] > 0)
     use_line, use_term = lines.use_line[live], lines.use_term[live]
     use_heat, newer = heat[use_term], 1 + 1e-9 * np.arange(len(cost))  # of equal lines, the newest wins
-    value = np.bincount(use_line, use_heat, len(cost))
+    value = sums_by(use_line, use_heat, len(cost))
     density = value / cost
     for _ in range(2):
         rank, best = (density * newer)[use_line], np.zeros(lines.terms)
         np.maximum.at(best, use_term, rank)
-        value = np.bincount(use_line, use_heat * (rank == best[use_term]), len(cost)) + base * free
+        value = sums_by(use_line, use_heat * (rank == best[use_term]), len(cost)) + base * free
         density = value / cost
         density = (1 - BLOCK) * density + BLOCK * np.minimum(around(density, 2), 4 * density)
     return value, density

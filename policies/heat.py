@@ -45,10 +45,15 @@ _RARELY_USED, _RARELY_SAID = 0.005, 0.05
 _SEEN_ONCE = np.log([_RARELY_USED, 0.4, _RARELY_SAID, 30])
 
 
+def sums_by(groups: Ints, values: Floats, size: int) -> Floats:
+    return np.bincount(groups, values, size).astype(float, copy=False)
+
+
 def around(values: Floats, reach: int) -> Floats:
     """The mean of each value and its `reach` neighbours on either side."""
-    sums = np.cumsum(np.concatenate([np.zeros(reach + 1), values, np.zeros(reach)]))
-    return np.maximum(0, sums[2 * reach + 1 :] - sums[: -2 * reach - 1]) / (2 * reach + 1)
+    sums: Floats = np.cumsum(np.concatenate([np.zeros(reach + 1), values, np.zeros(reach)]))
+    means: Floats = np.maximum(0, sums[2 * reach + 1 :] - sums[: -2 * reach - 1]) / (2 * reach + 1)
+    return means
 
 
 def signals(step: Step) -> Signals:
@@ -62,19 +67,19 @@ def signals(step: Step) -> Signals:
 
     def total(by_line: Floats) -> Floats:
         """For each term, the sum over the pages that hold it."""
-        return np.bincount(lines.first_term, by_line[lines.first_line], lines.terms)
+        return sums_by(lines.first_term, by_line[lines.first_line], lines.terms)
 
     recency = (1 / (1 + page_age / 20))[lines.page]
     spread, said = total(recency), total(recency * saying)
     # What a short action uses matters more than one line in a long one.
-    used = np.bincount(
+    used = sums_by(
         use_term, (acting * (1 / (1 + page_age / 10) / np.sqrt(page_size))[lines.page])[use_line], lines.terms
     )
 
     # The agent's focus is what it has just named, unless that is everywhere. It warms the lines nearby.
     named = np.minimum(1, total(saying * (1 / (1 + page_age / 3) ** 2)[lines.page])) / np.sqrt(1 + 4 * spread)
     named[0] = 0
-    focus = np.bincount(use_line, named[use_term])
+    focus = sums_by(use_line, named[use_term], len(lines.page))
     # Read-ahead: near a line that was copied lately, others will be.
     last_action = np.zeros(lines.terms, np.intp)
     last_action[lines.text_term[acting]] = np.flatnonzero(acting)

@@ -317,3 +317,14 @@ def test_a_callers_own_remember_tool_stays_the_callers(new):
     pager, theirs = new(remember=True), {"type": "function", "function": {"name": "remember", "description": "Mine."}}
     assert [tool["function"]["name"] for tool in pager.fit(opening(), tools=[theirs]).tools] == ["remember", "recall"]
     assert pager.answer(call("remember", content="x")) is None
+
+
+def test_forgetting_a_namespace_erases_its_facts_from_the_windows_that_showed_them(make, tmp_path):
+    pager = make(count=count, namespace="shop", embed=False)
+    pager.facts.write("Xq7Platinum", key="plan")
+    assert "Xq7Platinum" in shown(pager.fit(opening()))
+    step = kinds(pager, "window")[0].detail["step"]
+    assert "Xq7Platinum" in shown(pager.window_at(step))
+    pager.forget(namespace="shop")
+    assert "Xq7Platinum" not in shown(pager.window_at(step))
+    assert not any(b"Xq7Platinum" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())

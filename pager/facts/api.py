@@ -69,11 +69,11 @@ class Facts(contextlib.AbstractContextManager["Facts"]):
         self._sameness = Sameness(choose_embedder(embed), similarity, judge)
         self._checks = checks.Checks()
         self._revalidator = Revalidator(revalidate) if revalidate else None
-        self._scope = self._scope_of(namespace)
+        self.scope = self._scope_of(namespace)
         self._store = opened = store.reopen() if isinstance(store, Store) else Store.open(store, storage_options)
         self._release = weakref.finalize(self, opened.release)
         self._release.atexit = False
-        self._log = shared_log(opened, self._scope)
+        self._log = shared_log(opened, self.scope)
         self._connect()
         opened.on_tick(self._tick)
 
@@ -81,8 +81,8 @@ class Facts(contextlib.AbstractContextManager["Facts"]):
         return facts_scope(namespace=name)
 
     def _connect(self) -> None:
-        self._store.pull(self._scope)
-        self._store.watch(self._scope, self)
+        self._store.pull(self.scope)
+        self._store.watch(self.scope, self)
 
     # Writing
 
@@ -256,7 +256,7 @@ class Facts(contextlib.AbstractContextManager["Facts"]):
 
     def sync(self) -> None:
         """Exchange writes with other machines now, and trust no earlier check. A high-stakes step does this."""
-        self._store.sync(self._scope)
+        self._store.sync(self.scope)
         self._checks.forget_passes()
 
     # For the rest of the pager
