@@ -1,5 +1,7 @@
 """One LanceDB table, looked after: its format, indexes, retries, compaction and erasure."""
 
+import ctypes
+import platform
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import Any
@@ -98,8 +100,14 @@ def tidy(table: Any, keep: timedelta) -> None:
     """Compact it, index its new rows, and remove versions older than `keep`."""
     if len(table.list_versions()) > 1:
         table.optimize(cleanup_older_than=keep or _NO_TIME, compaction_options=_COMPACTION)
-        for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # or the allocators keep hundreds of MB
-            pool.release_unused()
+        _give_back_memory()
+
+
+def _give_back_memory() -> None:
+    """Indexing frees hundreds of MB on many threads, and glibc would keep it all."""
+    pa.default_memory_pool().release_unused()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @retry

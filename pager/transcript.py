@@ -1,6 +1,5 @@
 """One conversation as a sequence of pages."""
 
-import copy
 import hashlib
 import itertools
 import json
@@ -18,6 +17,7 @@ from pager.formats import Format
 from pager.formats.base import canonical, marks_in
 from pager.pages import PAGE_ID, Call, Meter, Page, Part, Role, page_key, position_of, short_id
 from pager.session import Session
+from pager.snapshots import snapshot
 
 Observations = bool | Callable[[Json], bool] | None
 RECALL_NAMES = ("recall", "recall_page")
@@ -106,9 +106,9 @@ class Transcript:
             raise StoreError(f"page {short_id(missing[0])} is missing from session {self.session.name!r}")
         return [load_page(key, found[key], self.meter) for key in keys]
 
-    def unload(self, keep: Iterable[int]) -> None:
+    def unload(self, needed: Callable[[], Iterable[int]]) -> None:
         """Free the memory of the pages that can be read again from the store."""
-        kept = self._loaded.intersection(keep)
+        kept = self._loaded.intersection(needed()) if self._loaded else set()
         for position in self._loaded - kept:
             self._pages[position] = None
         self._loaded = kept
@@ -159,7 +159,7 @@ class Transcript:
                     self.append(self.parse(hidden, format))
                 parts = [] if detour["copy"] else parts
         self.append(parts)
-        self.seen.append(message if message == original else copy.deepcopy(original))
+        self.seen.append(snapshot(original, message))
         self.ends.append(len(self))
 
     def parse(self, message: Json, format: Format | None) -> list[Part]:

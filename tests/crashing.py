@@ -30,7 +30,6 @@ def work(store, seed, pipe):
     say("creating")
     pager = open_pager(store)
     pager.add(user(f"Carry on with batch {seed}."))
-    say("working")
     for number in range(seed * 10**6, (seed + 1) * 10**6):
         id = [pager.add(message) for message in turn("scan", listing(number), f"c{number}", table=number)][-1]
         say("page", id, number)
@@ -56,14 +55,15 @@ def kill_during(phase, store, seed):
     child = context.Process(target=work, args=(store, seed, theirs))
     child.start()
     theirs.close()
+    awaited = "window" if phase == "working" else phase
     with ours, open(ours.fileno(), closefd=False) as pipe:
-        reports = []
+        reports, steps = [], 0 if phase == "creating" else rng.randrange(5, 25)
         try:
-            while not reports or reports[-1] != [phase]:
+            while not reports or reports[-1][0] != awaited or sum(kind == "window" for kind, *_ in reports) < steps:
                 line = pipe.readline()
                 assert line, "the worker died by itself"
                 reports.append(json.loads(line))
-            time.sleep(rng.random() ** 2 * {"working": 0.5, "flushing": 0.03}.get(phase, 0.1))
+            time.sleep(rng.random() ** 2 * {"working": 0.2, "flushing": 0.03}.get(phase, 0.1))
         finally:
             child.kill()
             child.join()
