@@ -1,5 +1,6 @@
 """From slots to messages that the provider accepts. Every repair of an untidy history happens here."""
 
+import operator
 from collections.abc import Sequence
 
 from pager.data import Json
@@ -15,18 +16,32 @@ REQUEST_TOKENS = 3
 class Assembly:
     """The messages share their content with the transcript: copy them before handing them out."""
 
-    def __init__(self, slots: Sequence[Slot], transcript: Transcript, format: Format, renderer: Renderer) -> None:
-        self._format, self._renderer = format, renderer
+    def __init__(
+        self,
+        slots: Sequence[Slot],
+        transcript: Transcript,
+        format: Format,
+        renderer: Renderer,
+        earlier: "Assembly | None" = None,
+    ) -> None:
+        """If the slots only add turns to those of an `earlier` assembly, its work is not done again."""
+        self._slots, self._transcript, self._format, self._renderer = tuple(slots), transcript, format, renderer
         self._parts: list[tuple[Json, bool, int]] = []
         self._waiting: list[Call] = []
         self._lingering: set[str] = set()
         self._deferred: list[str] = []
         self._carrier = False
         """Whether the last part is a tool result that a note can ride in."""
-        self.tokens = REQUEST_TOKENS + sum(slot.tokens for slot in slots)
+        self._repaired = False
+        """Whether something was added that a later page might make unnecessary."""
+        self.tokens: int = REQUEST_TOKENS
         self.messages: list[Json] = []
         self.ends: list[tuple[int, int]] = []
         """For each page, its position and the number of messages up to it."""
+        if earlier and self._goes_on_from(earlier):
+            slots = slots[len(earlier._slots) :]
+            self.tokens, self.messages, self.ends = earlier.tokens, list(earlier.messages), list(earlier.ends)
+        self.tokens += sum(slot.tokens for slot in slots)
 
         pages = [transcript[slot.position] if slot.is_page else None for slot in slots]
         self._answered = {} if format.adjacent_results else {p.part.answers: p.position for p in pages if p}
@@ -46,6 +61,21 @@ class Assembly:
         last = pages[-1] if pages else None
         if last and last.role == "user" and not last.part.wire and (self.messages or [{}])[-1].get("role") != "user":
             self._fill("user")  # without the blank message, the reply before it would be taken for a prefill
+            self._repaired = True
+
+    def _goes_on_from(self, earlier: "Assembly") -> bool:
+        if earlier._repaired or earlier._lingering or not 0 < len(earlier._slots) < len(self._slots):
+            return False
+        if (earlier._transcript, earlier._format, earlier._renderer) != (
+            self._transcript,
+            self._format,
+            self._renderer,
+        ):
+            return False
+        first = self._slots[len(earlier._slots)]
+        if not first.is_page or first.position == 1 or not all(map(operator.is_, earlier._slots, self._slots)):
+            return False
+        return self._transcript[first.position].turn > self._transcript[first.position - 1].turn
 
     def _message(self, slot: Slot, page: Page) -> None:
         wire = page.part.wire
@@ -103,6 +133,7 @@ class Assembly:
         while self._parts and self._format.needs_sequel(self._parts[-1][0]):  # the reply was cut off
             self._parts.pop()
         for call in self._waiting:
+            self._repaired = True
             text, tokens = self._renderer.phrase("missing")
             self.tokens += tokens
             self._add(self._format.result(call, text))

@@ -124,7 +124,7 @@ class Fit:
             self._events += self._summaries.request(frame, self._slots, sweep.slots)
         self._slots, self._missing, self._paged = sweep.slots, sweep.missing, True
         frame.memo.trim()
-        frame.transcript.unload(page.position for page in frame.step(sweep.slots).pages)
+        frame.transcript.unload(lambda: (page.position for page in frame.step(sweep.slots).pages))
 
     def _prefetch(self) -> None:
         frame = self._frame

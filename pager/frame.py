@@ -59,7 +59,9 @@ class Frame:
         return Step(self.transcript, self.length, slots, self.budget, self.memo, new, search)
 
     def assemble(self, slots: Sequence[Slot]) -> Assembly:
-        return Assembly(slots, self.transcript, self.preamble.format, self.renderer)
+        memo = self.memo
+        memo.assembly = assembly = Assembly(slots, self.transcript, self.preamble.format, self.renderer, memo.assembly)
+        return assembly
 
     def event(self, kind: str, reason: str, page: Page | None = None, tokens: int = 0, **detail: object) -> Event:
         return Event(kind, reason, turn=self.turn, page=page.id if page else None, tokens=tokens, detail=detail)

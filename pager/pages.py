@@ -9,6 +9,7 @@ from typing import Literal
 import attrs
 
 from pager.data import Json, leaves
+from pager.files import Files, files_of
 
 Role = Literal["system", "user", "assistant", "tool"]
 Fidelity = Literal["exact", "gist"]
@@ -66,6 +67,10 @@ class Call:
     def signature(self) -> tuple[str, ...]:
         """Equal for two calls that ask the same thing."""
         return (self.name, *(f"{name}={value}" for name, value in sorted(self.values, key=lambda leaf: leaf[0])))
+
+    @cached_property
+    def files(self) -> Files:
+        return files_of(self.name, self.values)
 
     @property
     def text(self) -> str:

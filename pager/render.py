@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import attrs
 
 from pager.lines import claim
-from pager.outdated import files_of
 from pager.pages import MESSAGE_TOKENS, Page, Span, position_of
 from pager.session import Fold
 from pager.slots import Kind, Quote, Slot
@@ -136,5 +135,5 @@ class Renderer:
 
 def _only_file(page: Page) -> str:
     """The end of the path, if the page is of one file."""
-    read = files_of(page.source).read if page.source else frozenset()
+    read = page.source.files.read if page.source else frozenset()
     return "/".join(min(read).split("/")[-2:]) if len(read) == 1 else ""

@@ -1,14 +1,16 @@
 """What a policy is told about the moment at which it chooses."""
 
+import bisect
 import itertools
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from pager.assemble import Assembly
 from pager.classify import commitments
 from pager.lines import SCANNED
-from pager.outdated import Files, Outdated, files_of, find_outdated
+from pager.outdated import Outdated, find_outdated
 from pager.pages import PAGE_ID, Fidelity, Page, Span
 from pager.slots import Quote, Slot
 from pager.transcript import Transcript, is_recall
@@ -25,7 +27,7 @@ class Memo:
     """What has been worked out about pages, kept from step to step. Losing it changes no decision."""
 
     def __init__(self) -> None:
-        self.files: dict[str, Files] = {}
+        self.assembly: Assembly | None = None
         self._commitments: dict[str, tuple[Span, ...]] = {}
         self.results: dict[int, str] = {}
         """By the hash of a call and its result, the key of the last such page."""
@@ -40,7 +42,7 @@ class Memo:
         return self._commitments[page.key]
 
     def trim(self) -> None:
-        for known in (self.files, self._commitments, self.results, self._fidelities):
+        for known in (self._commitments, self.results, self._fidelities):
             if len(known) > 8 * WARM_PAGES:
                 known.clear()
 
@@ -72,15 +74,20 @@ class Step:
         """The pages that have come since the last window."""
         self.quoted: Sequence[Quote] = ()
         """What the window will go on quoting, whatever the policy chooses."""
-        self.whole = frozenset(slot.position for slot in slots if slot.kind == "raw")
+
+    @cached_property
+    def whole(self) -> frozenset[int]:
         """Positions of the pages that the window shows whole."""
+        return frozenset([slot.position for slot in self._slots if slot.kind == "raw"])
 
     @cached_property
     def pages(self) -> list[Page]:
         """The warm pages, oldest first: the recent past, and older ones that the window still shows or quotes."""
         recent = self._transcript.pages(range(self._length, max(0, self._length - WARM_PAGES), -1))
-        sizes = itertools.accumulate(min(len(page.text), 2 * SCANNED) for page in recent)
-        reach = max(8, sum(size <= WARM_CHARACTERS_PER_TOKEN * self.budget for size in sizes))
+        sizes = list(itertools.accumulate([min(len(page.text), 2 * SCANNED) for page in recent]))
+        reach = max(8, bisect.bisect(sizes, WARM_CHARACTERS_PER_TOKEN * self.budget))
+        if reach >= self._length:
+            return recent[::-1]
         quoted = {quote.position for slot in self._slots for quote in slot.quotes}
         # A first window may hold a whole long history; only its user's words are worth a look.
         shown = (slot.position for slot in self._slots if slot.why)
@@ -95,17 +102,7 @@ class Step:
     @cached_property
     def outdated(self) -> Outdated:
         """`page in step.outdated` if its call was made again, or the file that it read has been written."""
-        return find_outdated(self.files)
-
-    @cached_property
-    def files(self) -> list[tuple[Page, Files]]:
-        """Each warm result, with the files that its call reads and writes."""
-        known = self._memo.files
-        return [
-            (page, known.get(page.key) or known.setdefault(page.key, files_of(page.source)))
-            for page in self.pages
-            if page.source
-        ]
+        return find_outdated([page for page in self.pages if page.source])
 
     @cached_property
     def found(self) -> Mapping[str, Span]:

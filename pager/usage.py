@@ -10,8 +10,8 @@ import numpy as np
 import numpy.typing as npt
 
 from pager.classify import fenced_code
+from pager.files import removed_lines
 from pager.lines import WORD, is_identifier, line_spans
-from pager.outdated import removed_lines
 from pager.pages import Page
 
 Ints = npt.NDArray[np.intp]
@@ -164,7 +164,7 @@ def _place(page: Page, starts: Ints, ends: Ints, places: Ints) -> None:
     places[:] = PROSE
     for start, end in [(len(page.part.text), len(page.text))] if page.calls else fenced_code(page.text):
         places[(starts >= start) & (starts < end)] = ACTION
-    if gone := {line for call in page.calls for line in removed_lines(call)}:
+    if gone := {line for call in page.calls for line in removed_lines(call.values)}:
         spans = zip(starts.tolist(), ends.tolist(), strict=True)
         places[np.array([page.text[start:end].strip() in gone for start, end in spans], bool)] = REMOVED
 

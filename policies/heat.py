@@ -59,10 +59,9 @@ def around(values: Floats, reach: int) -> Floats:
 def signals(step: Step) -> Signals:
     lines = step.lines
     use_line, use_term = lines.use_line, lines.use_term
-    reads = {page.position for page, files in step.files if files.read}
     page_age = np.array([page.age for page in step.pages], float)
     page_size = np.maximum(1, np.bincount(lines.page, minlength=len(page_age)))
-    from_file = np.array([page.position in reads for page in step.pages], float)
+    from_file = np.array([bool(page.source and page.source.files.read) for page in step.pages], float)
     acting, saying = (lines.place == ACTION) | (lines.place == REMOVED), lines.place != OUTPUT
 
     def total(by_line: Floats) -> Floats:

@@ -168,3 +168,16 @@ def test_a_question_to_an_agent_brings_back_the_line_that_it_is_about(make, memo
     )
     assert "janitor" not in shown(drive(pager, history)[-1])
     assert "The janitor keeps" in shown(pager.fit([*history, said("Done."), user("Who has the spare key?")]))
+
+
+def test_an_sdk_object_that_is_edited_in_place_is_noticed(make, memory):
+    from openai.types.chat import ChatCompletionMessage
+
+    pager = make(store=memory, count=count)
+    reply = ChatCompletionMessage.model_validate(turn("read", "", path="secret.txt")[0])
+    history = [user("Read it."), reply, turn("read", "ok")[1]]
+    assert "secret.txt" in shown(pager.fit(history))
+    reply.tool_calls[0].function.arguments = '{"path": "redacted"}'
+    assert "secret.txt" not in shown(pager.fit(history))
+    reply.content = "Reading."
+    assert "Reading." in shown(pager.fit(history))
