@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-import attrs
-
 from pager.frame import Frame
 from pager.lines import merged
 from pager.pages import Page, Span
@@ -52,15 +50,31 @@ class Digest:
 
     def quote(self, page: Page, most: float, spans: tuple[Span, ...] = (), summary: str = "") -> bool:
         """Add to what is quoted of a page, if that takes at most `most` more tokens."""
-        quote = Quote(page.position, spans, summary, page in self._step.outdated)
-        if known := self.quotes.get(page.position):
-            quote = attrs.evolve(quote, spans=merged(page.text, known.spans + spans), summary=known.summary or summary)
-        cost = self._frame.renderer.quote(page, quote)[1]
-        more = cost - self._costs.get(page.position, 0)
-        if more <= most:
-            self.quotes[page.position], self._costs[page.position] = quote, cost
+        quote = self._with(page, spans, summary)
+        if fits := (more := self._more(page, quote)) <= most:
+            self.quotes[page.position] = quote
+            self._costs[page.position] = self._costs.get(page.position, 0) + more
             self.tokens += more
-        return more <= most
+        return fits
+
+    def _with(self, page: Page, spans: tuple[Span, ...], summary: str = "") -> Quote:
+        if known := self.quotes.get(page.position):
+            spans, summary = merged(page.text, known.spans + spans), known.summary or summary
+        return Quote(page.position, spans, summary, page in self._step.outdated)
+
+    def _more(self, page: Page, quote: Quote) -> int:
+        return self._frame.renderer.quote(page, quote)[1] - self._costs.get(page.position, 0)
+
+    def excerpts(self, pages: Sequence[Page], tokens: int, most: float) -> None:
+        """Quote what the policy chooses for `tokens`. Its sizes are estimates, so it may take up to `most`."""
+        advisor, stop = self._frame.advisor, self.tokens + most
+        chosen = advisor.excerpt(pages, self._step, tokens)
+        cost = sum(self._more(page, self._with(page, spans)) for page, spans in chosen)
+        if cost > most + tokens / 10:  # too far out to mend by cutting the tail
+            chosen = advisor.excerpt(pages, self._step, int(tokens * tokens / cost))
+        for page, spans in chosen:
+            while spans and not self.quote(page, stop - self.tokens, spans) and stop - self.tokens > 50:
+                spans = spans[: len(spans) * 2 // 3]
 
     def drop(self, page: Page) -> None:
         if self.quotes.pop(page.position, None):

@@ -130,9 +130,9 @@ def keep_rules(frame: Frame, plan: Plan, pages: Sequence[Page], quota: int) -> i
             plan.keep(page, "system message", plan.left - frame.room * 0.2)
     pages = [page for page in pages if page.role == "user"]
     if sum(page.text_tokens + 4 for page in pages) > quota:
-        quota = int(quota * _RULES_LOW_WATER)
+        quota, pages = int(quota * _RULES_LOW_WATER), _likeliest_rules(pages)
     cap = max(_SMALLEST_CUT, fair_share([page.text_tokens for page in pages], quota - 4 * len(pages)))
-    for page in _likeliest_rules(pages):
+    for page in pages:
         bulk = len(page.text) > BULK_CHARACTERS or page.part.media_tokens
         if min(page.tokens, cap) - 4 > quota:
             continue

@@ -15,8 +15,8 @@ ALARM = re.compile(
 )
 _EXACT = re.compile(r"[\d_./@]|[a-z][A-Z]|^[A-Z]{5}")
 _MARKUP = re.compile(r"\W*|</?[\w-]+>(?:\w*</[\w-]+>)?")
-# In order of preference: an escaped newline, the end of a JSON record, of a sentence, of a field, of a word.
-_BREAKS = ("},", "],", ". ", "。", '",', ",", " ")
+# Where to break a line that has no escaped newline or JSON record, in order of preference.
+_BREAKS = ("],", ". ", "。", '",', ",", " ")
 _PROSE_WORD = re.compile(r"[^\W\d_]{3,}")
 
 
@@ -54,7 +54,7 @@ def _pieces(text: str, start: int, end: int) -> list[Span]:
     pieces = []
     while start < end:
         stop = limit = min(end, start + LONGEST_LINE)
-        if (found := text.find("\\n", start + 1, limit)) >= 0:
+        if (found := text.find("\\n", start + 1, limit)) >= 0 or (found := text.find("},", start + 40, limit)) >= 0:
             stop = found + 2
         elif limit < end:
             cuts = (at + len(sign) for sign in _BREAKS if (at := text.rfind(sign, start + 40, limit)) >= 0)

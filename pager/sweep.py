@@ -174,8 +174,8 @@ class Sweep:
             digest.quote(page, self._left - floor - room * 0.6)
 
         pointers = min(room * POINTER_SHARE, self._left - floor)
-        for page, spans in self._frame.advisor.excerpt(current, step, int(self._left - floor - pointers)):
-            digest.quote(page, self._left - floor * 0.9, spans)  # a policy's sizes are estimates
+        tokens = int(self._left - floor - pointers)
+        digest.excerpts(current, tokens, most=self._left - floor * 0.9)
         stop = max(floor, self._left - 3 * pointers)
         for page in results:
             if page.position not in digest.quotes and not digest.quote(page, self._left - stop):

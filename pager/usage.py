@@ -11,7 +11,7 @@ import numpy.typing as npt
 
 from pager.classify import fenced_code
 from pager.files import removed_lines
-from pager.lines import WORD, is_identifier, line_spans
+from pager.lines import is_identifier, line_spans
 from pager.pages import Page
 
 Ints = npt.NDArray[np.intp]
@@ -23,7 +23,7 @@ or in the text that an edit takes out of a file."""
 
 SHORTEST_TERM = 5
 LONG_LINE = 20
-_WORD_OR_BREAK = re.compile(f"\n|{WORD.pattern}")
+_WORD_OR_BREAK = re.compile(r"\n|\w[\w./@:-]{3,}\w")
 _GUTTER = re.compile(r"^(?:[\w./-]+[:-](?=\d+[:-]))?[ \t]*\d+(?:[:→\t|-]| {2})|^[+-](?=\s)", re.M)
 _BREAK = -1
 _STALE_WORDS = 400_000
@@ -78,14 +78,11 @@ class _Terms(dict[str, tuple[int, ...]]):
         self.numbers[""]  # term 0 stands for none
 
     def __missing__(self, word: str) -> tuple[int, ...]:
-        found: tuple[int, ...] = ()
-        if is_identifier(word):
-            parts = [word, *word.split(":"), word.rpartition("/")[2]]
-            found = tuple(
-                self.numbers[part]
-                for part in dict.fromkeys(parts)
-                if len(part) >= SHORTEST_TERM and is_identifier(part)
-            )
+        found: tuple[int, ...] = (self.numbers[word],) if is_identifier(word) else ()
+        if found and (":" in word or "/" in word):
+            parts = dict.fromkeys([*word.split(":"), word.rpartition("/")[2]])
+            wanted = (part for part in parts if SHORTEST_TERM <= len(part) < len(word) and is_identifier(part))
+            found += tuple(self.numbers[part] for part in wanted)
         self[word] = found
         return found
 
@@ -95,23 +92,22 @@ class LineIndex:
 
     def __init__(self) -> None:
         self._terms = _Terms()
-        self._pages: dict[str, tuple[Ints, Ints]] = {}
+        self._pages: dict[str, tuple[Ints, Ints, float]] = {}
 
     def lines(self, pages: Sequence[Page]) -> Lines:
         if len(self._terms) + len(self._terms.numbers) > _STALE_WORDS or len(self._pages) > 2000 + 2 * len(pages):
             self._terms, self._pages = _Terms(), {}
         self._read([page for page in pages if page.key not in self._pages])
-        read = [self._pages[page.key] for page in pages]
-        start, end, place, indented, text_term, uses = np.concatenate([lines for lines, _ in read], axis=1)
-        use_term, use_first = np.concatenate([uses for _, uses in read], axis=1)
-        page = np.repeat(np.arange(len(pages)), [lines.shape[1] for lines, _ in read])
-        use_line = np.repeat(np.arange(len(page)), uses)
-        density = np.array([_tokens_per_character(page) for page in pages])
+        tables, uses, density = zip(*[self._pages[page.key] for page in pages], strict=True)
+        start, end, place, indented, text_term, use_count = np.concatenate(tables).T.copy()
+        use_term, use_first = np.concatenate(uses).T.copy()
+        page = np.repeat(np.arange(len(pages)), list(map(len, tables)))
+        use_line = np.repeat(np.arange(len(page)), use_count)
         return Lines(
             page=page,
             start=start,
             end=end,
-            tokens=(end - start + 1) * density[page],
+            tokens=(end - start + 1) * np.array(density)[page],
             place=place,
             indented=indented,
             text_term=text_term,
@@ -153,7 +149,7 @@ class LineIndex:
             _place(page, lines[0], lines[1], lines[2])
             line += len(some)
             end = breaks[line - 1] + 1 if some else use
-            self._pages[page.key] = lines, uses[:, use:end]
+            self._pages[page.key] = lines.T.copy(), uses[:, use:end].T.copy(), _tokens_per_character(page)
             use = end
 
 

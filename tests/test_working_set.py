@@ -1,5 +1,6 @@
 """What the default policy keeps: used lines, no outdated ones, subtasks, summaries, and sources at high stakes."""
 
+import json
 import threading
 import time
 
@@ -190,3 +191,11 @@ def test_a_call_that_copies_a_pointer_is_held(pager):
     drive(pager, opening() + work(20), tools=[])
     id = kinds(pager, "evict")[0].page
     assert "pointer" in pager.answer(call("write_file", body=f"start\n[{id} paged out, 20 lines]\nend"))["content"]
+
+
+def test_a_huge_json_result_is_still_excerpted_after_its_turn(make, memory):
+    records = [{"form": "10-Q", "number": f"0001-25-{n:06}", "pages": n % 90} for n in range(900)]
+    filings = json.dumps({"results": json.dumps(records, indent=2)})
+    pager = make(6000, store=memory, count=count)
+    window = drive(pager, opening() + turn("search", filings) + work(8, lines=30))[-1]
+    assert shown(window).count("0001-25-") > 20
