@@ -17,7 +17,7 @@ ROW = pa.field("row", pa.string(), nullable=False, metadata={"lance-schema:unenf
 MATCH_COLUMNS = ["key", "start", "end", "previous"]
 
 _OPTIONS = {"local_fsync": "true"}
-_COMPACTION = {"target_rows_per_fragment": 5000, "max_bytes_per_file": 256 * 2**20}
+_PACKING = {"compression": "zstd", "structural-encoding": "miniblock", "minichunk-size": "32000"}  # many rows at once
 _TRANSIENT = ("Retryable commit conflict", "Incompatible transaction", "Not found", "not found", "No such file")
 
 retry = tenacity.retry(
@@ -37,7 +37,7 @@ def schema_of(*fields: Any) -> Any:
 
 def packed(name: str, type: Any = None) -> Any:
     """A compressed column, of strings by default."""
-    return pa.field(name, type or pa.string(), metadata={"lance-encoding:compression": "zstd"})
+    return pa.field(name, type or pa.string(), metadata={f"lance-encoding:{k}": v for k, v in _PACKING.items()})
 
 
 def existing(db: Any, name: str) -> Any:
@@ -99,8 +99,13 @@ def best_pages(search: Callable[[], Any], score: str, session: str, limit: int) 
 def tidy(table: Any, keep: timedelta) -> None:
     """Compact it, index its new rows, and remove versions older than `keep`."""
     if len(table.list_versions()) > 1:
-        table.optimize(cleanup_older_than=keep or _NO_TIME, compaction_options=_COMPACTION)
+        table.optimize(cleanup_older_than=keep or _NO_TIME, compaction_options=_compaction(table))
         _give_back_memory()
+
+
+def _compaction(table: Any) -> dict[str, float]:
+    """Small fragments are cheap to rewrite, but a table should not have very many."""
+    return {"target_rows_per_fragment": max(5000, table.count_rows() // 20)}
 
 
 def _give_back_memory() -> None:
@@ -117,8 +122,8 @@ def purge(table: Any, column: str, values: Sequence[str], indexes: dict[str, Any
     if not scan(table, doomed, ["row"]).num_rows and len(table.list_versions()) == 1:
         return
     table.delete(doomed)
-    table.optimize(compaction_options=_COMPACTION | {"materialize_deletions_threshold": 0.0})
+    table.optimize(compaction_options=_compaction(table) | {"materialize_deletions_threshold": 0.0})
     for name, config in indexes.items():  # an index keeps the words and keys of deleted rows
         table.create_index(name, config=config, replace=True)
     # "Unverified" files are those of a write that was killed, or of one that another machine has under way.
-    table.optimize(cleanup_older_than=_NO_TIME, delete_unverified=sole_writer, compaction_options=_COMPACTION)
+    table.optimize(cleanup_older_than=_NO_TIME, delete_unverified=sole_writer, compaction_options=_compaction(table))
