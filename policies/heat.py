@@ -12,11 +12,11 @@ SEEN_NAME, USED_NAME, SEEN_LINE, USED_LINE = range(4)
 # The log of a term's heat is a weighted sum of its signals. benchmarks/heat_weights.py fits and prints this table.
 # fmt: off
 WEIGHTS = np.array([
-    # base    age   size  focus  copied indent   file   used  spread   said length
-    [-1.68, -0.38, -0.21,  0.44,  0.02,  0.56, -0.16,  0.00,  0.51,  0.07, -0.16],
-    [ 0.00, -0.63, -0.15, -0.11,  0.11, -0.60,  0.15,  0.34, -0.35,  0.72,  0.07],
-    [-4.30, -0.54, -0.10,  0.55,  0.12,  0.96,  1.05, -0.00,  0.26, -1.17, -0.68],
-    [ 3.10, -0.22, -0.07,  0.18,  0.11, -0.21,  0.15,  0.43, -0.10,  0.85, -0.79],
+    # base    age   size  focus   drawn indent   file   used  spread   said length
+    [-1.70, -0.40, -0.26,  0.41,  0.34,  0.54, -0.22,  0.00,  0.52,  0.05, -0.16],
+    [-0.27, -0.64, -0.21, -0.12,  0.39, -0.60,  0.11,  0.34, -0.33,  0.71,  0.06],
+    [-4.62, -0.56, -0.19,  0.53,  0.54,  0.94,  0.98, -0.00,  0.30, -1.21, -0.68],
+    [ 2.71, -0.24, -0.15,  0.17,  0.46, -0.20,  0.10,  0.44, -0.08,  0.85, -0.75],
 ])
 # fmt: on
 
@@ -79,12 +79,14 @@ def signals(step: Step) -> Signals:
     named = np.minimum(1, total(saying * (1 / (1 + page_age / 3) ** 2)[lines.page])) / np.sqrt(1 + 4 * spread)
     named[0] = 0
     focus = sums_by(use_line, named[use_term], len(lines.page))
-    # Read-ahead: near a line that was copied lately, others will be.
+    # A page that action after action copies lines from, such as a plan, will be drawn on again.
     last_action = np.zeros(lines.terms, np.intp)
     last_action[lines.text_term[acting]] = np.flatnonzero(acting)
     last_action[0] = 0
     copy = last_action[lines.text_term]
-    copied = (lines.page[copy] > lines.page) * recency[copy]
+    pages = len(page_age)
+    draws = np.unique((lines.page * pages + lines.page[copy])[lines.page[copy] > lines.page])
+    drawn_on = sums_by(draws // pages, 1 / (1 + page_age[draws % pages] / 20), pages)
 
     newest = np.zeros(lines.terms, np.intp)
     np.maximum.at(newest, use_term, use_line)
@@ -96,7 +98,7 @@ def signals(step: Step) -> Signals:
         np.log(1 + page_age)[lines.page],
         np.log(page_size)[lines.page],
         np.log(0.01 + around(focus, 6) + 0.3 * focus),
-        np.log(0.01 + around(copied, 30)),
+        np.log(1 + drawn_on)[lines.page],
         lines.indented,
         from_file[lines.page],
     ]
