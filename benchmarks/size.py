@@ -85,7 +85,7 @@ def many_sessions(store, writer, steps, ids):
                 if step == SESSION_PAGES // 4:
                     ids.append((pager.session, id))
         pager.fit(tools=[])
-        del pager
+        pager.close()
         gc.collect()  # the last to close a store cleans it up
 
 
