@@ -10,6 +10,7 @@ _COMPOUND = re.compile(r"(?<![^\W_])[^\W_]++(?:[_.-]++[^\W_]++)++")
 _SNAKE = re.compile(r"(?<![^\W_])[^\W_]++(?:_++[^\W_]++)++")
 _CAMEL = re.compile(r"(?<![A-Za-z])[A-Z]*+[a-z]++[A-Z][A-Za-z]*+")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
 _JOINERS = str.maketrans("", "", "_.-")
 _WORD = re.compile(r"[^\W_]+")
 _FILLER = frozenset(
@@ -29,6 +30,9 @@ def with_terms(text: str) -> str:
     So `get_user`, `getUser` and "user" find each other, and `row_5_3` ranks above `row_3_5`.
     """
     spaced, extra = text, []
+    if "\\" in text and (unescaped := _ESCAPE.sub(_unescaped, text)) != text:  # JSON written in ASCII
+        known = set(_WORD.findall(text))
+        extra += [word for word in _WORD.findall(with_terms(unescaped.replace("\\", " "))) if word not in known]
     if not text.isascii() and (runs := _UNSPACED_RUN.findall(text)):
         spaced = _UNSPACED_RUN.sub(" ", text)
         extra += [run[at : at + size] for run in runs for size in (1, 2) for at in range(len(run) - size + 1)]
@@ -38,6 +42,10 @@ def with_terms(text: str) -> str:
     extra += " ".join([compounds, *_SNAKE.findall(compounds)]).translate(_JOINERS).split()
     extra += _HUMP.sub(" ", " ".join(_CAMEL.findall(odd))).split()
     return f"{text}\n{' '.join(dict.fromkeys(extra))}" if extra else text
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    return chr(int(found[1], 16)) if found[1] else " "
 
 
 def query_words(query: str) -> list[str]:

@@ -13,7 +13,8 @@ _SHELLS = re.compile(r"|.*bash.*|sh|shell|zsh|console|terminal|powershell|cmd|co
 _OUTPUT = re.compile(r"\s*(<[\w-]+>|observation|execution|output|exit ?code|traceback|stdout)", re.I)
 _PROSE = re.compile(r"(?<!\S)(?:[(\"“']?[^\W\d_]++(?:['’，。、-][^\W\d_]++)*+[.,;:!?。)\"”']*+ )++")
 _RULE = re.compile(
-    r"\b(never|always|must|mustn|don['’]?t(?! know| think| have)|do not|avoid|rules?|from now|going forward|whenever"
+    r"\b(never|always|must|mustn|don['’]?t(?! know| think| have)|do not|avoid|rules?|from now|from here on"
+    r"|going forward|whenever"
     r"|no longer|forbidden|not allowed|under no|nunca|siempre|sempre|jamás|jamais|toujours|désormais|nie|niemals|immer"
     r"|ab jetzt|ab sofort|mai|nooit|altijd|aldrig|alltid|nigdy|zawsze|asla|jangan|selalu|đừng|luôn"
     r"|никогда|всегда|нельзя|должен|دائم\w*|يجب|תמיד)\b"
@@ -25,6 +26,14 @@ _PREFERENCE = re.compile(
     r"|keep|leave|use|not|no|debes?|deve|não|pas|nicht|keine?|nur|non)\b",
     re.I,
 )
+_ACKNOWLEDGEMENT = re.compile(
+    r"\W*(?:(?:ok(?:ay)?|yes|yep|yeah|sure|thanks?(?: you)?|thx|great|good|nice|cool|fine|perfect|got it|please|now"
+    r"|continue|go (?:on|ahead)|carry on|keep going|proceed|next|do it|sounds good|ja|oui|s[ií]|danke|merci|gracias"
+    r"|weiter|好的?|谢谢|继续|はい)\b\W*){1,4}",
+    re.I,
+)
+_POLITE_ORDER = re.compile(r"\W*(?:can|could|would|will) you|please|from now", re.I)
+_SENTENCE_BREAK = re.compile(r"[.!。;]\s+\S|\n\s*\S")
 _QUESTION = re.compile(
     r"[?？؟]|\b(remind me|remember|recall|tell me|earlier|you said|i said|mentioned)\b"
     r"|^\W*(what|when|where|which|who|why|how)\b",
@@ -88,16 +97,16 @@ def _sentence(text: str, offset: int) -> Span:
 def rule_rank(text: str) -> float:
     """How likely a user's message is to hold a standing rule, from 0 (an acknowledgement) to 4."""
     text = text[:BULK_CHARACTERS]
+    if _ACKNOWLEDGEMENT.fullmatch(text) or (len(text) < 32 and not any(map(str.isalpha, text))):
+        return 0
+    if text.rstrip().endswith(("?", "？")) and not _SENTENCE_BREAK.search(text):
+        return 3 if _RULE.search(text) and _POLITE_ORDER.match(text) else 1
     if _RULE.search(text):
         return 4
     # The cues cover few languages, so a sentence in another script gets the benefit of the doubt.
     if len(text.encode("ascii", "ignore")) < len(text) - 6:
         return 3
-    if text.rstrip().endswith("?"):
-        return 1
-    if _PREFERENCE.search(text):
-        return 2.5
-    return 0 if len(text.split()) <= 4 and len(text) < 32 else 2
+    return 2.5 if _PREFERENCE.search(text) else 2
 
 
 def rule_lines(text: str) -> list[Span]:

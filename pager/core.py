@@ -30,11 +30,11 @@ from pager.pages import PAGE_ID, Fidelity, Hit, Label, Page, short_id
 from pager.policies import Policy, WorkingSet
 from pager.session import Fold, Session, facts_scope
 from pager.stakes import HighStakes
-from pager.subtasks import Subtask
+from pager.subtasks import History, Subtask, Watch, watches
 from pager.summaries import Summaries, Summarize
 from pager.templates import Templates
 from pager.tokens import Count, calibrated
-from pager.transcript import Observations, as_message, fingerprint, load_page, split, wording
+from pager.transcript import Observations, Transcript, as_message, fingerprint, load_page, split, wording
 from pager.window import Window
 
 Client = TypeVar("Client")
@@ -76,12 +76,15 @@ class Pager:
             raise InputError(f"budget must be a whole number of tokens above 0, not {budget!r}")
         if session is not None and not (isinstance(session, str) and session):
             raise InputError(f"session must be a name, not {session!r}")
-        if not callable(high_stakes) and not isinstance(high_stakes, Collection):
+        names = isinstance(high_stakes, Collection) and all(isinstance(name, str) for name in high_stakes)
+        if not names and not callable(high_stakes):
             raise InputError(f"high_stakes must be tool names or a function, not {high_stakes!r}")
         functions = {"summarize": summarize, "count": count, "clock": clock, "on_event": on_event}
         for name, function in functions.items():
             if function is not None and not callable(function):
                 raise InputError(f"{name} must be a function, not {function!r}")
+        if not isinstance(clock(), int | float):
+            raise InputError("clock must give seconds, as time.time does")
         self.budget = budget
         self.session = session or time.strftime("%Y%m%d-%H%M%S-") + os.urandom(4).hex()
         self._high_stakes = {high_stakes} if isinstance(high_stakes, str) else high_stakes
@@ -165,6 +168,9 @@ class Pager:
             known = formats.named(format) if format else None
             window = self._engine.fit(history, tools, system, model, known, stakes == "high", cache_marks)
             self._window, self._history = window, history
+            for watch in watches.get():
+                if watch.session is self._session:
+                    watch.saw(history, window.frame.transcript)
         _last_window.set(window)
         return window
 
@@ -196,6 +202,8 @@ class Pager:
         return result
 
     def _current(self, window: Window | None) -> Window | None:
+        if not isinstance(window, Window | None):
+            raise InputError(f"window must be what fit() returned, not {type(window).__name__}")
         for candidate in (window, _last_window.get(), self._window):
             if candidate and candidate.frame.session is self._session:
                 return candidate
@@ -222,7 +230,7 @@ class Pager:
                 return False
             frame = window.frame
             if share := feedback.fitting_share(error):
-                self._engine.limits[frame.model] = limit = int(window.counted * share)
+                self._engine.limits[frame.transcript.chain[frame.length]] = limit = int(window.counted * share)
                 event = frame.event("overflow", "the provider refused the window as too large", tokens=limit)
             elif feedback.is_unbound_reasoning(error):
                 self._engine.unbound.add(frame.transcript.chain[frame.length])
@@ -269,8 +277,7 @@ class Pager:
             if id in self._session.pins:
                 self._session.change("unpin", id, events=[Event("unpin", "unpinned by the caller", page=id)])
             else:
-                label = self._session.label(self.page(id)) or Label()
-                self.label(id, fidelity=label.fidelity, salience=label.salience)
+                self.label(id, pin=False)
 
     def label(
         self,
@@ -279,11 +286,14 @@ class Pager:
         tool: str | None = None,
         fidelity: Fidelity | None = None,
         salience: float | None = None,
-        pin: bool = False,
+        pin: bool | None = None,
     ) -> None:
-        """Overrule the policy for a page (its id, or the message itself), or for all of a `tool`'s results."""
-        if (page is None) == (tool is None):
-            raise InputError("label() takes either a page or tool=")
+        """Overrule the policy for a page (its id, or the message itself), or for all of a `tool`'s results.
+
+        What is not given stays as it was.
+        """
+        if (page is None) == (tool is None) or not isinstance(tool, str | None):
+            raise InputError("label() takes either a page, or one tool's name as tool=")
         if (
             fidelity not in ("exact", "gist", None)
             or not isinstance(salience, int | float | None)
@@ -292,7 +302,7 @@ class Pager:
             raise InputError(
                 f'fidelity must be "exact" or "gist" and salience a number, not {fidelity!r}, {salience!r}'
             )
-        label = Label(fidelity=fidelity, salience=salience, pin=bool(pin))
+        label = Label(fidelity=fidelity, salience=salience, pin=None if pin is None else bool(pin))
         with self._open():
             if page is None or isinstance(page, str):
                 targets = [f"tool:{tool}" if page is None else self.page(page).key]
@@ -300,34 +310,37 @@ class Pager:
                 targets = [digest(canonical(part.raw)) for part in split(as_message(page))]
             self._session.sync()
             for target in targets:
-                if self._session.labels.get(target) != label:
-                    self._session.change("label", target, attrs.asdict(label))
+                known = self._session.labels.get(target, Label())
+                if (merged := label.over(known)) != known:
+                    self._session.change("label", target, attrs.asdict(merged))
 
     @contextlib.contextmanager
     def subtask(self, name: str) -> Iterator[Subtask]:
         """From the next sweep on, what happened in the block is shown as its outcome and a pointer."""
-        task, first = Subtask(str(name)), len(self._keys_so_far())
-        failed = True
+        task, watch, failed = Subtask(str(name)), Watch(self._session), True
+        with self._open():
+            last = _last_window.get()
+            for history in [self._history, None] if last is None or last is self._window else [None]:
+                watch.saw(history, self._transcript(history))
+        watches.set((*watches.get(), watch))
         try:
             yield task
             failed = False
         finally:
+            watches.set(tuple(other for other in watches.get() if other is not watch))
             status: Any = "failed" if failed else "done" if task.outcome else "unfinished"
-            if last := (keys := self._keys_so_far())[-1]:
-                fold = Fold(task.name, status, "" if failed else str(task.outcome or ""), min(first, len(keys)), last)
-                event = Event("subtask", status, page=short_id(last), detail={"first": fold.first})
-                with self._open():
+            with self._open():
+                if stretch := watch.stretch(self._transcript):
+                    fold = Fold(task.name, status, "" if failed else str(task.outcome or ""), *stretch)
+                    event = Event("subtask", status, page=short_id(fold.last), detail={"first": fold.first})
                     self._session.change("fold", attrs.asdict(fold), events=[event])
+                else:
+                    self._session.write(events=[Event("subtask", "no history grew in it, so nothing is folded")])
 
-    def _keys_so_far(self) -> list[str]:
-        """Of the conversation under way. The caller's list may have grown since it was last fitted."""
-        with self._open():
-            histories, window = self._engine.histories, self._current(None) if self._history is not None else None
-            if window is None or self._history is None:
-                return histories.held()[1].keys
-            if window is not self._window:
-                return window.frame.transcript.keys[: window.frame.length + 1]
-            return histories.match(self._history, window.frame.preamble.format)[1].keys
+    def _transcript(self, history: History) -> Transcript:
+        """The caller's list may have grown since it was last fitted."""
+        histories = self._engine.histories
+        return (histories.held() if history is None else histories.match(history, None))[1]
 
     # Looking back
 

@@ -73,3 +73,8 @@ def leaves(value: Any, name: str = "") -> list[tuple[str, str]]:
     if isinstance(value, list):
         return [leaf for item in value for leaf in leaves(item, name)]
     return [(name, value if isinstance(value, str) else json.dumps(value))]
+
+
+def as_escaped(text: str) -> str:
+    """`text` as it stands in JSON that is written in ASCII, as most tools' is."""
+    return json.dumps(text)[1:-1]

@@ -8,7 +8,7 @@ from typing import Any
 from pager import formats
 from pager.advisor import Advisor
 from pager.data import Json, plain
-from pager.errors import BudgetError, InputError
+from pager.errors import InputError
 from pager.facts.session import SessionFacts
 from pager.fit import Fit
 from pager.formats import Format
@@ -53,8 +53,8 @@ class Engine:
         self._facts = facts
         self._renderers: dict[str | None, Renderer] = {}
         self._memo = Memo()
-        self.limits: dict[str | None, int] = {}
-        """By model, a size in the counter's tokens that the provider's refusals have set."""
+        self.limits: dict[str, int] = {}
+        """By the hash of a history that the provider refused as too large, the size to try next."""
         self.unbound: set[str] = set()
         """Histories, by their hash, whose reasoning the provider has refused."""
 
@@ -89,15 +89,11 @@ class Engine:
         tools = _tools(tools)
         format = format or transcript.format or formats.from_request(tools, model) or formats.CHAT
         frame = self._frame(transcript, len(transcript), self.preambles.get(format, prompt, system, tools), model)
-        unbind = transcript.chain[-1] in self.unbound
-        self.unbound.discard(transcript.chain[-1])
-        try:
-            return Fit(frame, self.layouts, self.summaries).run(
-                high_stakes, unbind, cache_marks, history is not None, started
-            )
-        except BudgetError:
-            self.limits.pop(model, None)  # one hopeless request must not block all later ones
-            raise
+        chain = transcript.chain[-1]
+        fit = Fit(frame, self.layouts, self.summaries, self.limits.pop(chain, None))
+        unbind = chain in self.unbound
+        self.unbound.discard(chain)
+        return fit.run(high_stakes, unbind, cache_marks, history is not None, started)
 
     def _frame(self, transcript: Transcript, length: int, preamble: Preamble, model: str | None) -> Frame:
         start = 1.0 if self._own_count else starting_scale(model, preamble.format.name)
@@ -109,7 +105,7 @@ class Engine:
             length=length,
             preamble=preamble,
             model=model,
-            budget=min(int(self._budget / scale), self.limits.get(model, self._budget)),
+            budget=int(self._budget / scale),
             scale=scale,
             renderer=self._renderers[preamble.recall],
             advisor=self.advisor,
@@ -123,8 +119,10 @@ class Engine:
         if not lineage:
             return None
         transcript, data = self.histories.empty(), lineage[0]
-        for key in (key for earlier in reversed(lineage) for key in earlier["keys"]):
-            transcript.link(key)
+        keys: list[str] = []
+        for earlier in reversed(lineage):
+            keys[earlier["length"] - len(earlier["keys"]) :] = earlier["keys"]
+        transcript.extend(keys)
         system, given = self.session.get(data["prompt"])
         preamble = self.preambles.get(formats.named(data["format"]), system, given, self.session.get(data["tools"]))
         frame = self._frame(transcript, len(transcript), preamble, data["model"])

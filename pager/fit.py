@@ -29,9 +29,13 @@ _ATTEMPTS = 8
 class Fit:
     """Takes the last window of this history to the next, and journals how."""
 
-    def __init__(self, frame: Frame, layouts: Layouts, summaries: Summaries | None) -> None:
-        self._frame, self._layouts, self._summaries = frame, layouts, summaries
+    def __init__(self, frame: Frame, layouts: Layouts, summaries: Summaries | None, limit: int | None) -> None:
+        """`limit` is a smaller budget, after the provider refused this history's window."""
+        self._layouts, self._summaries = layouts, summaries
         self._parent = parent = layouts.latest(frame.transcript, frame.renderer)
+        # A limit lasts only once the conversation has gone on, which shows that it worked.
+        self._limit = limit or (parent.limit if frame.length > parent.length else None)
+        self._frame = frame = attrs.evolve(frame, budget=min(frame.budget, self._limit)) if self._limit else frame
         self._new = frame.transcript.pages(range(parent.length + 1, frame.length + 1))
         self._appended = [*parent.slots, *map(frame.renderer.raw, self._new)]
         self._slots = list(self._appended)
@@ -44,6 +48,7 @@ class Fit:
         frame = self._frame
         self._events += notices.rereads(frame, self._slots, self._new, self._paged)
         self._update_pins()
+        self._expand()
         self._facts = facts = placement(frame, self._parent, self._slots, high_stakes)
         self._stale = facts.stale if facts else frozenset()
         if facts:
@@ -53,7 +58,10 @@ class Fit:
         self._assembly = frame.assemble(self._slots)
         if self._assembly.tokens > frame.room:
             self._sweep("the window is full", Orders())
-        if self._paged and high_stakes:
+        self._high_stakes = high_stakes
+        if high_stakes and self._parent.missing is not None and self._slots == list(self._parent.slots):
+            self._missing = frame.transcript.pages(self._parent.missing)  # this very step was decided before
+        elif self._paged and high_stakes:
             self._sweep("the step has high stakes", Orders(restore=sources_behind(frame, self._slots)))
         elif self._paged and self._new:
             self._prefetch()
@@ -71,6 +79,18 @@ class Fit:
             self._slots = [slot for slot in self._slots if slot.kind != "pin" or slot.ref in pins]
             texts = {id: renderer.templates.render("pin", text=text) for id, text in pins.items() if id not in shown}
             self._append([renderer.note("pin", text, id) for id, text in texts.items()])
+
+    def _expand(self) -> None:
+        """Send the whole history again, if a larger budget or fewer pins have made room for it."""
+        frame, parent = self._frame, self._parent
+        pins = sum([slot.tokens for slot in self._slots if slot.kind == "pin"]) if frame.session.pins else 0
+        self._allowance = round(frame.budget * frame.scale) - frame.preamble.tokens - pins
+        if self._paged and self._allowance > parent.allowance + 50 and parent.history_tokens < frame.room:
+            pages = map(frame.renderer.raw, frame.transcript.pages(range(1, frame.length + 1)))
+            slots = self._with_notes(list(pages), [s for s in self._slots if s.kind in ("pin", "fact", "notice")])
+            if frame.assemble(slots).tokens <= frame.room:
+                self._slots, self._paged = slots, False
+                self._events.append(frame.event("sweep", "the whole history fits again"))
 
     def _pinned_but_away(self) -> list[Page]:
         frame = self._frame
@@ -120,6 +140,7 @@ class Fit:
         freed = sum(slot.tokens for slot in self._slots) - self._assembly.tokens
         self._events += [frame.event("sweep", reason, tokens=max(0, freed)), *sweep.events()]
         self._events += [frame.event("missing", "a source did not fit", page, page.tokens) for page in sweep.missing]
+        self._events += notices.lost_attachments(frame, self._slots, sweep.slots)
         if self._summaries:
             self._events += self._summaries.request(frame, self._slots, sweep.slots)
         self._slots, self._missing, self._paged = sweep.slots, sweep.missing, True
@@ -151,7 +172,8 @@ class Fit:
             return
         # Reasoning from before the pager was there is bound to a request without its tools.
         changed = parent.signature != preamble.signature if parent.id else preamble.adds_tools and bool(frame.model)
-        slots, events = strip_unbound(frame, () if changed or unbind else self._appended, self._slots)
+        bound = () if changed or unbind else parent.slots if parent.is_stem else self._appended
+        slots, events = strip_unbound(frame, bound, self._slots)
         if any(old is not new for old, new in zip(self._slots, slots, strict=True)):
             self._slots, self._assembly = slots, frame.assemble(slots)
             self._events += events
@@ -173,6 +195,9 @@ class Fit:
             tools=preamble.blobs[1].id,
             prompt_text=preamble.prompt_text,
             prompt_changes=changes,
+            limit=self._limit,
+            allowance=self._allowance,
+            missing=[page.position for page in self._missing] if self._high_stakes else None,
         )
         layout, records = self._layouts.record(layout, parent, frame)
         if len(self._slots) != len(self._appended) or parent.signature != preamble.signature:

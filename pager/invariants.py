@@ -147,7 +147,7 @@ def keep_rules(frame: Frame, plan: Plan, pages: Sequence[Page], quota: int) -> i
 
 def _likeliest_rules(pages: list[Page]) -> list[Page]:
     """A message that reads like many others is chatter. Among equals, the newest comes first."""
-    shapes = [re.sub(r"\d+", "", page.text[:60]) for page in pages]
+    shapes = [" ".join(re.sub(r"\d+", "", page.text[:60]).lower().split()[:3]) for page in pages]
     alike = Counter(shapes)
 
     def rank(page: Page) -> float:

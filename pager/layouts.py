@@ -16,6 +16,7 @@ from pager.slots import Slot
 from pager.transcript import Transcript
 
 _REMEMBERED = 32
+_STEM_REACH = 200
 
 
 @attrs.frozen(kw_only=True)
@@ -41,9 +42,17 @@ class Layout:
     """A hash of the system prompt's words."""
     prompt_changes: int = 0
     """How many steps in a row have changed the system prompt."""
+    limit: int | None = None
+    """A smaller budget, which the provider's refusals have set for this conversation."""
+    allowance: int = 0
+    """The model's tokens that the history could take, beside the preamble and the pins."""
+    missing: list[int] | None = None
+    """After a high-stakes step, the positions of the sources that did not fit."""
+    is_stem: bool = False
+    """Whether the window that was sent went on, with messages that the caller has since dropped."""
 
 
-_SCALARS = [field.name for field in attrs.fields(Layout) if field.name not in ("id", "slots")]
+_SCALARS = [field.name for field in attrs.fields(Layout) if field.name not in ("id", "slots", "is_stem")]
 
 
 class Layouts:
@@ -56,10 +65,21 @@ class Layouts:
         journal, scope, chain = self._session.store.journal, self._session.scope, transcript.chain
         # Nearly always it is a few pages back, and a short query is much quicker.
         id = journal.newest(scope, "step", chain[-8:]) or journal.newest(scope, "step", chain[:-8])
-        known = self._recent.get(id)
-        return known if known and known.recall == renderer.recall else self.load(id, transcript, renderer)
+        layout = self._get(id, transcript, renderer)
+        last_turn = transcript[len(transcript)].turn if len(transcript) else 0
+        if last_turn - (transcript[layout.length].turn if layout.length else 0) > 1:  # a window is unaccounted for
+            stem = self._session.get(journal.newest(scope, "stem", chain[layout.length + 1 :][-_STEM_REACH:]))
+            if stem:
+                known = self._get(stem.pop("id"), transcript, renderer, stem["slots"])
+                return attrs.evolve(known, **stem | {"slots": known.slots[: stem["slots"]]}, is_stem=True)
+        return layout
 
-    def load(self, id: str | None, transcript: Transcript, renderer: Renderer) -> Layout:
+    def _get(self, id: str | None, transcript: Transcript, renderer: Renderer, slots: int | None = None) -> Layout:
+        known = self._recent.get(id)
+        return known if known and known.recall == renderer.recall else self.load(id, transcript, renderer, slots)
+
+    def load(self, id: str | None, transcript: Transcript, renderer: Renderer, first: int | None = None) -> Layout:
+        """A step's layout, or the `first` slots of it."""
         steps = []
         for step in self.lineage(id):
             steps.append(step)
@@ -68,12 +88,13 @@ class Layouts:
         rows: list[Any] = []
         for step in reversed(steps):
             rows[step["kept"] :] = step["slots"]
-        slots = [Slot.from_row(row) for row in rows]
+        slots = [Slot.from_row(row) for row in rows[:first]]
         transcript.pages({at for slot in slots for at in (slot.position, *(q.position for q in slot.quotes)) if at})
         fields: Json = {name: steps[0][name] for name in _SCALARS} if steps else {}
         fields["recall"] = renderer.recall
         rendered = tuple(renderer.again(transcript, slot) for slot in slots)
-        return self._remember(Layout(id=id, slots=rendered, **fields))
+        layout = Layout(id=id, slots=rendered, **fields)
+        return self._remember(layout) if first is None else layout
 
     def lineage(self, id: str | None) -> Iterator[Json]:
         """A step's record, then its parent's, back to the start of the conversation."""
@@ -110,7 +131,26 @@ class Layouts:
         if (parent.prompt, parent.tools) != (layout.prompt, layout.tools):
             records += frame.preamble.blobs
         step = session.record("step", data, transcript.chain[layout.length])
-        return self._remember(attrs.evolve(layout, id=step.id)), [*records, step]
+        layout = self._remember(attrs.evolve(layout, id=step.id))
+        return layout, [*records, step, *self._stem(layout, parent, frame)]
+
+    def _stem(self, layout: Layout, parent: Layout, frame: Frame) -> list[Record]:
+        """Some callers end each history with a reminder that they do not keep, so that none goes on from the last.
+
+        Where that may be so, the window is also stored under the history less the user's and system's last messages.
+        """
+        transcript, length, slots = frame.transcript, layout.length, len(layout.slots)
+        if not parent.is_stem and frame.turn - (transcript[parent.length].turn if parent.length else 0) < 2:
+            return []
+        while slots and layout.slots[slots - 1].position == length and layout.slots[slots - 1].is_page:
+            if transcript[length].role not in ("user", "system"):
+                break
+            length, slots = length - 1, slots - 1
+        if not parent.length < length < layout.length:
+            return []
+        dropped = sum(page.tokens for page in transcript.pages(range(length + 1, layout.length + 1)))
+        stem = {"id": layout.id, "length": length, "slots": slots, "history_tokens": layout.history_tokens - dropped}
+        return [self._session.record("stem", stem, transcript.chain[length])]
 
     @staticmethod
     def rewrote(parent: Layout, layout: Layout) -> bool:

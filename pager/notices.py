@@ -53,6 +53,16 @@ def crowding(frame: Frame, slots: Sequence[Slot]) -> list[Event]:
     return [frame.event("warning", reason, tokens=fixed)]
 
 
+def lost_attachments(frame: Frame, before: Sequence[Slot], after: Sequence[Slot]) -> list[Event]:
+    """`recall` gives text alone, so the model cannot make up for an attachment that the task loses."""
+    whole = {slot.position for slot in before if slot.kind == "raw"}
+    cut = frame.transcript.pages(
+        s.position for s in after if s.kind == "cut" and s.why == "task" and s.position in whole
+    )
+    reason = "the attachments of the user's request do not fit in the budget, and are not sent"
+    return [frame.event("warning", reason, page, page.part.media_tokens) for page in cut if page.part.media_tokens]
+
+
 def restless_prompt(frame: Frame, parent: Layout) -> Event:
     """For a system prompt that changes on every call, as one with a clock in it does."""
     system, given = frame.session.get(parent.prompt)

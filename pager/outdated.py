@@ -1,10 +1,14 @@
 """Which results no longer show how things are: the call was made again, or the file has been written since."""
 
+import re
 from collections.abc import Sequence
 
 import attrs
 
 from pager.pages import Page
+
+# Such a call moves something on, so making it again gives the next result, not a newer one.
+_ADVANCING = re.compile(r"(?:^|[_.-])(?:next|more|scroll|click|press|pop|poll|receive|send|create|step)(?![a-z])")
 
 
 def _same_file(one: str, other: str) -> bool:
@@ -46,7 +50,8 @@ def find_outdated(results: Sequence[Page]) -> Outdated:
             replaced.add(page.position)
         elif since:
             edited.add(page.position)
-        asked.add(page.source.signature)
+        if not _ADVANCING.search(page.source.name):
+            asked.add(page.source.signature)
         for path in touched.edited:
             writes.setdefault(file_name(path), {}).setdefault(path, False)
         for path in touched.replaced:

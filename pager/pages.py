@@ -94,6 +94,8 @@ class Part:
     """The id of the call that this is the result of."""
     opaque: str = ""
     """Content that costs tokens but is not prose: server tools, unknown blocks."""
+    embedded: str = ""
+    """The readable text in that content, such as what a server tool returned."""
     media_tokens: int = 0
     reasoning_tokens: int = 0
     continues: bool = False
@@ -156,8 +158,8 @@ class Page:
 
     @cached_property
     def text(self) -> str:
-        """Its content, then its calls."""
-        return "\n".join(filter(None, [self.part.text, *(call.text for call in self.calls)]))
+        """Its content, what its server tools returned, then its calls."""
+        return "\n".join(filter(None, [self.part.text, self.part.embedded, *(call.text for call in self.calls)]))
 
     @cached_property
     def text_tokens(self) -> int:
@@ -179,7 +181,11 @@ class Label:
 
     fidelity: Fidelity | None = None
     salience: float | None = None
-    pin: bool = False
+    pin: bool | None = None
+
+    def over(self, other: "Label") -> "Label":
+        """This label, with what it leaves open taken from `other`."""
+        return attrs.evolve(other, **attrs.asdict(self, filter=lambda _, value: value is not None))
 
 
 @attrs.frozen(kw_only=True)

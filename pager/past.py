@@ -59,8 +59,8 @@ def steps(pager: "Pager") -> Iterator[Sent]:
             parent = made.get(data["parent"])
             transcript = parent.frame.transcript if parent else engine.histories.empty()
             keys = data["keys"]
-            if parent and len(transcript) > parent.frame.length:  # another branch has gone on with it
-                keys, transcript = transcript.keys[1 : parent.frame.length + 1] + keys, engine.histories.empty()
+            if len(transcript) > (shared := data["length"] - len(keys)):  # another branch has gone on with it
+                keys, transcript = transcript.keys[1 : shared + 1] + keys, engine.histories.empty()
             for key in keys:
                 transcript.link(key)
             transcript.pages(range(len(transcript) - len(data["keys"]) + 1, len(transcript) + 1))

@@ -118,9 +118,16 @@ class Plan:
             page = transcript[slot.position] if slot.is_page else None
             # An old request with no reply after it would read as still open.
             if asked and (page.role != "assistant" and page.turn > asked.turn if page else slot.kind == "digest"):
-                arranged += [self._frame.renderer.answered()] * (asked.position < request)
+                if asked.position < request and self._follows_reply(page.position if page else request):
+                    arranged.append(self._frame.renderer.answered())
                 asked = None
             if page:
                 asked = page if page.role == "user" else None
             arranged.append(slot)
         return arranged
+
+    def _follows_reply(self, position: int) -> bool:
+        """Whether the model had finished speaking by this message, rather than being interrupted at work."""
+        earlier = (self._frame.transcript[at] for at in range(position - 1, 0, -1))
+        last = next((page for page in earlier if page.role in ("assistant", "tool")), None)
+        return last is not None and last.role == "assistant" and not last.calls

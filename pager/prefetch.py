@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from pager.classify import BULK_CHARACTERS, question_in
+from pager.data import as_escaped
 from pager.errors import StoreError
 from pager.frame import Frame
 from pager.lines import LONGEST_LINE, line_spans, words
@@ -53,7 +54,7 @@ def best_passage(text: str, start: int, end: int, query: str) -> Span:
         return 0, len(text)
     lines = line_spans(text, start, end) or [(start, min(end, len(text)))]
     lowered = [text[start:end].lower() for start, end in lines]
-    wanted = dict.fromkeys([*words(query), *query.lower().split()])
+    wanted = dict.fromkeys([*words(query), *query.lower().split(), *as_escaped(query).lower().split()])
     weights = {word: 1 / count for word in wanted if (count := sum(word in line for line in lowered))}
     scores = [sum(weight for word, weight in weights.items() if word in line) for line in lowered]
     best = scores.index(max(scores))

@@ -1,5 +1,6 @@
 """A session's journaled state, apart from its pages and windows."""
 
+import functools
 import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
@@ -110,8 +111,10 @@ class Session:
         self.sync()
 
     def label(self, page: Page) -> Label | None:
-        labels = self.labels
-        return labels.get(page.key) or labels.get(page.digest) or labels.get(f"tool:{page.tool}") if labels else None
+        if not self.labels:
+            return None
+        found = filter(None, map(self.labels.get, (page.key, page.digest, f"tool:{page.tool}")))
+        return functools.reduce(Label.over, found, Label())
 
     def search(self, query: str, limit: int, patient: bool = False) -> list[Match]:
         """Only a `patient` search waits for a backlog of pages to be embedded."""

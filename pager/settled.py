@@ -10,6 +10,7 @@ from pager.step import Step
 
 WORTHWHILE = 0.12
 """The share of the room that a minor sweep must have to work with."""
+_LEAST_TOKENS = 1000  # with fewer, another heading and carrier cost more than the cache saves
 MINOR_FILL = 0.6
 """How much of that it fills."""
 
@@ -18,7 +19,7 @@ def settled_slots(frame: Frame, step: Step, slots: Sequence[Slot], folds: Sequen
     """The slots up to the last digest, if they still hold and leave enough of `spare` tokens; otherwise none."""
     end = max((index + 1 for index, slot in enumerate(slots) if slot.kind == "digest"), default=0)
     settled = slots[:end]
-    if spare - sum(slot.tokens for slot in settled) < WORTHWHILE * frame.room:
+    if spare - sum(slot.tokens for slot in settled) < max(WORTHWHILE * frame.room, _LEAST_TOKENS):
         return ()
     # Pins move to the top, and facts to the end.
     if any(slot.kind == "pin" for slot in slots[end:]) or any(slot.kind in ("fact", "notice") for slot in settled):

@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable, Collection, Sequence
 
 from pager import invariants
-from pager.data import Json, digest
+from pager.data import Json, as_escaped, digest
+from pager.errors import InputError
 from pager.frame import Frame
 from pager.lines import identifiers, is_identifier, line_at, words
 from pager.pages import Call, Page, Span
@@ -51,7 +52,12 @@ def sources_behind(frame: Frame, slots: Sequence[Slot]) -> list[Page]:
 
 
 def is_high_stakes(high_stakes: HighStakes, call: Call) -> bool:
-    return bool(high_stakes(call.name, call.parsed)) if callable(high_stakes) else call.name in high_stakes
+    if not callable(high_stakes):
+        return call.name in high_stakes
+    try:
+        return bool(high_stakes(call.name, call.parsed))
+    except Exception as error:
+        raise InputError(f"high_stakes(name, arguments) failed: {type(error).__name__}: {error}") from error
 
 
 def hold(frame: Frame, slots: Sequence[Slot], call: Call, room: int) -> str | None:
@@ -105,7 +111,7 @@ def _sources(frame: Frame, slots: Sequence[Slot], call: Call, seen: set[int]) ->
     summaries = {quote.position: quote.summary for slot in slots for quote in slot.quotes if quote.summary}
     mentions = []
     for value in values:
-        alone = re.compile(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])")
+        alone = re.compile(rf"(?:(?<![^\W_])|(?<=\\[nrt])){re.escape(value)}(?![^\W_])")
         found = {page: at for page in pages if value in page.text and (at := _offsets(alone, page.text))}
         found |= {page: [0] for page in pages if page not in found and value in summaries.get(page.position, "")}
         # The model's own words are a source only of what it read nowhere.
@@ -138,4 +144,5 @@ def _values(call: Call) -> list[str]:
         lines = [line for line in map(str.strip, value.split("\n")[:_MOST_VALUES]) if len(line) >= 24]
         short = 3 <= len(value) <= 200 and value not in ("true", "false", "null")
         values += [value.strip()] * short + identifiers(value[:4000]) + lines
+    values += [as_escaped(value) for value in values if not value.isascii()]
     return list(filter(None, dict.fromkeys(values)))[:_MOST_VALUES]

@@ -20,11 +20,12 @@ from pager.transcript import is_recall
 WANTED = 1.0
 """Pages with at least this salience are kept whole before any excerpts are chosen."""
 POINTER_SHARE = 0.015
+LATEST_SHARE = 0.15
 SUMMARY_SHARE = 0.35
 FOLD_SHARE = 0.3
 COMMITMENT_SHARE = 0.05
-LEAST_GROWTH = 2
-"""A sweep leaves room for about this many more turns, if that takes no more than half of the free budget."""
+CRAMPED_FILL = 0.95
+"""How much a sweep fills when the usual headroom would not outlast one turn, and so would buy no caching."""
 
 
 @attrs.frozen(kw_only=True)
@@ -144,7 +145,8 @@ class Sweep:
             sizes[page.turn] += page.tokens
         typical = sorted(sizes.values())[len(sizes) // 2] if sizes else 0
         fill = MINOR_FILL if self._plan.settled else self._frame.advisor.low_water
-        return max(self._left * (1 - fill), min(LEAST_GROWTH * typical, self._left / 2))
+        headroom = self._left * (1 - fill)
+        return headroom if headroom > 1.2 * typical else self._left * (1 - max(fill, CRAMPED_FILL))
 
     def _keep_whole(self, positions: list[int], floor: float) -> None:
         for position in positions:
@@ -171,7 +173,7 @@ class Sweep:
                 if (text := summary(page)) and digest.quote(page, self._left - stop, summary=text):
                     current.remove(page)
         for page in filter(step.is_latest, results):
-            digest.quote(page, self._left - floor - room * 0.6)
+            digest.quote(page, self._left - floor - room * (1 - LATEST_SHARE))
 
         pointers = min(room * POINTER_SHARE, self._left - floor)
         tokens = int(self._left - floor - pointers)

@@ -158,8 +158,11 @@ def _place(page: Page, starts: Ints, ends: Ints, places: Ints) -> None:
         places[:] = OUTPUT if page.role == "tool" else USER
         return
     places[:] = PROSE
-    for start, end in [(len(page.part.text), len(page.text))] if page.calls else fenced_code(page.text):
+    said = len(page.part.text)
+    for start, end in [(said, len(page.text))] if page.calls else fenced_code(page.part.text):
         places[(starts >= start) & (starts < end)] = ACTION
+    if page.part.embedded:
+        places[(starts >= said) & (starts <= said + len(page.part.embedded))] = OUTPUT
     if gone := {line for call in page.calls for line in removed_lines(call.values)}:
         spans = zip(starts.tolist(), ends.tolist(), strict=True)
         places[np.array([page.text[start:end].strip() in gone for start, end in spans], bool)] = REMOVED

@@ -10,7 +10,7 @@ import struct
 import zlib
 from typing import Any, TypedDict
 
-from pager.data import Json
+from pager.data import Json, leaves
 from pager.formats.base import blocks_of, is_text
 
 IMAGE_TOKENS = 4784  # the most that Claude charges, and more than GPT does short of "original" detail
@@ -18,6 +18,8 @@ PDF_PAGE_TOKENS = 4000
 UNSEEN_DOCUMENT_TOKENS = 5 * PDF_PAGE_TOKENS
 AUDIO_BYTES_PER_TOKEN = 125  # 32 tokens a second, at the 32 kbit/s of well compressed speech
 
+_MOST_BY_DETAIL = {"low": 400, "original": 3 * IMAGE_TOKENS}
+_ENVELOPE = re.compile(r"type|id|.*_id|status|signature|encrypted.*")
 _IMAGES = ("image", "image_url", "input_image", "computer_screenshot")
 _DOCUMENTS = ("document", "file", "input_file")
 _PDF_PAGE = re.compile(rb"/Type\s*/Page\b")
@@ -30,14 +32,15 @@ _ENCODED = re.compile(r"[A-Za-z0-9+/=_-]{400,}")
 class Content(TypedDict):
     text: str
     opaque: str
+    embedded: str
     media_tokens: int
 
 
 def read(content: Any) -> Content:
     """The fields of a Part that come from a message's content."""
     if isinstance(content, str):
-        return {"text": content, "opaque": "", "media_tokens": 0}
-    texts, opaque, media = [], [], 0
+        return {"text": content, "opaque": "", "embedded": "", "media_tokens": 0}
+    texts, opaque, embedded, media = [], [], [], 0
     for block in blocks_of(content):
         kind, source = block.get("type"), block.get("source")
         source = source if isinstance(source, dict) else {}
@@ -60,7 +63,13 @@ def read(content: Any) -> Content:
             described = json.dumps(block, ensure_ascii=False)
             opaque.append(readable := _ENCODED.sub("", described))
             media += (len(described) - len(readable)) // 4
-    return {"text": "\n".join(texts), "opaque": "\n".join(opaque), "media_tokens": media}
+            embedded += [_ENCODED.sub("", text) for name, text in leaves(block) if not _ENVELOPE.fullmatch(name)]
+    return {
+        "text": "\n".join(texts),
+        "opaque": "\n".join(opaque),
+        "embedded": "\n".join(embedded),
+        "media_tokens": media,
+    }
 
 
 def reasoning_tokens(*texts: Any) -> int:
@@ -86,7 +95,7 @@ def _image_tokens(block: Json) -> int:
     import imagesize
 
     settings = block["image_url"] if isinstance(block.get("image_url"), dict) else block
-    limit = 3 * IMAGE_TOKENS if settings.get("detail") == "original" else IMAGE_TOKENS
+    limit = _MOST_BY_DETAIL.get(str(settings.get("detail")), IMAGE_TOKENS)
     try:
         width, height = imagesize.get(io.BytesIO(_payload(block)))
     except (ValueError, struct.error):
