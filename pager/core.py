@@ -17,6 +17,7 @@ from pager.backends import Store
 from pager.backends.embedding import Embed, choose_embedder
 from pager.backends.store import Location
 from pager.data import Json, digest
+from pager.detours import keep_detour
 from pager.engine import Engine
 from pager.errors import InputError, PagerError
 from pager.events import Event, Trace
@@ -26,7 +27,8 @@ from pager.facts.sameness import SIMILARITY, Judge
 from pager.facts.session import SessionFacts, default_budget
 from pager.formats.base import canonical
 from pager.listener import Listener
-from pager.pages import PAGE_ID, Fidelity, Hit, Label, Page, short_id
+from pager.lookup import find_hits, find_page, id_among
+from pager.pages import Fidelity, Hit, Label, Page, short_id
 from pager.policies import Policy, WorkingSet
 from pager.session import Fold, Session, facts_scope
 from pager.stakes import HighStakes
@@ -34,7 +36,7 @@ from pager.subtasks import History, Subtask, Watch, watches
 from pager.summaries import Summaries, Summarize
 from pager.templates import Templates
 from pager.tokens import Count, calibrated
-from pager.transcript import Observations, Transcript, as_message, fingerprint, load_page, split, wording
+from pager.transcript import Observations, Transcript, as_message, split
 from pager.window import Window
 
 Client = TypeVar("Client")
@@ -248,12 +250,8 @@ class Pager:
         """
         frame, messages = window.frame, [as_message(message) for message in hidden]
         parts = [part for message in reply for part in split(as_message(message), frame.preamble.format)]
-        said = attrs.evolve(parts[0], calls=(), text="".join(part.text for part in parts)) if parts else None
         with self._open():
-            for part in [*parts, said] if said else ():
-                key = frame.transcript.chain[frame.length] + fingerprint(part)
-                detour = {"hidden": messages, "copy": wording(parts[0]) if instead else None}
-                self._session.change("detour", key, records=[self._session.record("detour", detour, key)])
+            keep_detour(self._session, frame.transcript.chain[frame.length], messages, parts, instead)
 
     # Telling the pager what matters
 
@@ -265,7 +263,8 @@ class Pager:
             transcript = self._engine.histories.empty()
             page = transcript.standalone({"role": "user", "content": text})
             self._session.sync()
-            if self._session.pins.get(id := self._unambiguous([page.key])[0]) != text:
+            id = id_among(page.key, self._store.journal.pages(self._session.scope, [page.id]))
+            if self._session.pins.get(id) != text:
                 event = Event("pin", "pinned by the caller", page=id)
                 self._session.change("pin", id, text, pages=[transcript.stored(page)], events=[event])
         return id
@@ -347,14 +346,7 @@ class Pager:
     def page(self, id: str) -> Page:
         """Any page of the session, whichever conversation or branch it is from."""
         with self._open():
-            found = PAGE_ID.fullmatch(id) if isinstance(id, str) else None
-            stored = self._store.find(self._session.scope, [f"p{found[1]}{found[2][:3]}"]) if found else {}
-            keys = [key for key in stored if key.startswith(id)]
-            if not keys:
-                raise InputError(f"session {self.session!r} has no page {id!r}")
-            if len(keys) > 1:
-                raise InputError(f"several pages of this session have the id {id}; use one of {', '.join(keys)}")
-            return load_page(keys[0], stored[keys[0]], self._engine.meter)
+            return find_page(self._session, self._engine.meter, id)
 
     def read(self, id: str) -> str:
         """A page's original text, whole."""
@@ -366,27 +358,7 @@ class Pager:
             raise InputError("search() takes a text, and a limit of 1 or more")
         with self._open():
             self._session.sync()
-            scope = self._session.scope
-        matches = self._session.search(query, limit, patient=True)
-        keys = [match.key for match in matches]
-        stored = self._store.find(scope, list(map(short_id, keys))) if keys else {}
-        return [
-            Hit(
-                id=id,
-                text=load_page(match.key, stored[match.key], self._engine.meter).text,
-                span=(match.start, match.end),
-                score=match.score,
-                stale=match.key in self._session.stale,
-            )
-            for id, match in zip(self._unambiguous(keys, stored), matches, strict=True)
-        ]
-
-    def _unambiguous(self, keys: list[str], stored: Collection[str] | None = None) -> list[str]:
-        """Each page's short id, or its whole key in the rare case that another page shares the id."""
-        stored = self._store.journal.pages(self._session.scope, list(map(short_id, keys))) if stored is None else stored
-        return [
-            key if any(short_id(k) == short_id(key) and k != key for k in stored) else short_id(key) for key in keys
-        ]
+        return find_hits(self._session, self._engine.meter, query, limit)
 
     @property
     def events(self) -> Trace:

@@ -12,6 +12,7 @@ from pager import formats
 from pager.backends import StoredPage
 from pager.classify import answered_command
 from pager.data import Json, digest, dump, plain
+from pager.detours import find_detour
 from pager.errors import InputError, StoreError
 from pager.formats import Format
 from pager.formats.base import canonical, marks_in
@@ -34,16 +35,6 @@ def as_message(value: Any) -> Json:
 
 def split(message: Json, format: Format | None = None) -> list[Part]:
     return (format or formats.from_messages([message]) or formats.CHAT).split(message)
-
-
-def fingerprint(part: Part) -> str:
-    """Recognises a reply however the caller copied it into the history."""
-    return digest([call.id for call in part.calls] or part.text.strip() or str(part.raw.get("id")))
-
-
-def wording(part: Part) -> str:
-    """Equal for two copies of a reply that say and ask the same."""
-    return digest(["".join(part.text.split()), [call.signature for call in part.calls]])
 
 
 def is_recall(page: Page) -> bool:
@@ -152,13 +143,10 @@ class Transcript:
         """Take in the caller's next message, after any rounds with the model that the caller never saw."""
         message = as_message(original)
         parts = self.parse(message, format)
-        if self.session.detours and (key := self.chain[-1] + fingerprint(parts[0])) in self.session.detours:
-            detour = self.session.lookup("detour", key)
-            if detour["copy"] in (None, wording(parts[0])):  # a merged copy that has been edited stands alone
-                for hidden in detour["hidden"]:
-                    self.append(self.parse(hidden, format))
-                parts = [] if detour["copy"] else parts
-        self.append(parts)
+        hidden, instead = find_detour(self.session, self.chain[-1], parts[0])
+        for earlier in hidden:
+            self.append(self.parse(earlier, format))
+        self.append([] if instead else parts)
         self.seen.append(snapshot(original, message))
         self.ends.append(len(self))
 
