@@ -42,23 +42,23 @@ class Histories:
                 system.append(as_message(history[index]))
                 blocks_of(system[-1].get("content"))  # raises if it is neither text nor blocks
                 index += 1
-            transcript = self._closest(list(history[index:]))
+            transcript = self._closest(history, index)
             for index in range(len(system) + len(transcript.seen), len(history)):
                 transcript.follow(history[index], format or self._format)
         except InputError as error:
             raise InputError(f"history[{index}]: {error}") from None
         return system, transcript
 
-    def _closest(self, messages: list[Any]) -> Transcript:
-        best, shared = self.empty(), 0
+    def _closest(self, history: Sequence[Any], start: int) -> Transcript:
+        best, shared, size = self.empty(), 0, len(history) - start
         for transcript in self._recent:
             if len(transcript.seen) >= max(shared, 1):
                 # Snapshots share their strings with the caller's messages, so this compares pointers, mostly.
-                differing = itertools.compress(itertools.count(), map(operator.ne, transcript.seen, messages))
-                length = next(differing, min(len(transcript.seen), len(messages)))
+                unequal = map(operator.ne, transcript.seen, itertools.islice(history, start, None))
+                length = next(itertools.compress(itertools.count(), unequal), min(len(transcript.seen), size))
                 if length > shared or length == shared == len(transcript.seen):
                     best, shared = transcript, length
-                if shared == len(best.seen) > 0 and len(messages) - shared < shared:
+                if shared == len(best.seen) > size - shared:
                     break
         if shared < len(best.seen):
             best = best.fork(shared)

@@ -3,7 +3,7 @@
 import bisect
 import itertools
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -22,12 +22,16 @@ WARM_PAGES = 600
 WARM_CHARACTERS_PER_TOKEN = 60
 """Pages stay warm while they are within this many characters of the end, for each token of the budget."""
 
+_Away = tuple[list[Page], list[int], str]
+"""Pages, where each starts in their joined text, and that text."""
+
 
 class Memo:
     """What has been worked out about pages, kept from step to step. Losing it changes no decision."""
 
     def __init__(self) -> None:
         self.assembly: Assembly | None = None
+        self.away: tuple[Slot | None, _Away] = None, ([], [], "")
         self._commitments: dict[str, tuple[Span, ...]] = {}
         self.results: dict[int, str] = {}
         """By the hash of a call and its result, the key of the last such page."""
@@ -118,6 +122,29 @@ class Step:
     def shows(self, text: str) -> bool:
         """Whether the window held `text` before the new pages came."""
         return text in self._shown
+
+    def mentions(self, text: str) -> Iterator[Page]:
+        """The warm pages that hold `text` and that the last sweep left out, the newest first."""
+        pages, starts, joined = self._away
+        end = len(joined)
+        while (found := joined.rfind(text, 0, end)) >= 0:
+            index = bisect.bisect(starts, found) - 1
+            yield pages[index]
+            end = starts[index]
+
+    @cached_property
+    def _away(self) -> _Away:
+        """It changes only at a sweep, and one search of it is much quicker than one of each page."""
+        digest = next((slot for slot in reversed(self._slots) if slot.kind == "digest"), None)
+        if digest is None:
+            return [], [], ""
+        if self._memo.away[0] is not digest:
+            swept = [slot for slot in self._slots if slot.kind != "prefetch" and slot.position <= digest.position]
+            then = Step(self._transcript, digest.position, swept, self.budget, self._memo)
+            pages = [page for page in then.pages if page.position not in then.whole and not is_recall(page)]
+            texts = [page.text[: 2 * SCANNED] + "\n" for page in pages]
+            self._memo.away = digest, (pages, list(itertools.accumulate(map(len, texts), initial=0)), "".join(texts))
+        return self._memo.away[1]
 
     @cached_property
     def _asked(self) -> Counter[object]:

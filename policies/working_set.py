@@ -1,15 +1,15 @@
 """The default policy: keep what the agent is about to use again."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Sequence
 
 from pager.classify import question_in
-from pager.lines import SCANNED, identifiers, line_at, words
+from pager.lines import identifiers, line_at, words
 from pager.pages import Page, Span
 from pager.policies.base import Excerpts, Policy
 from pager.step import Step
-from pager.transcript import is_recall
 
 SAID = 400
 """How many characters of each new page are looked at for things to prefetch."""
@@ -46,23 +46,20 @@ class WorkingSet(Policy):
         names = [name for name in identifiers(said) if len(name) > 5 and not step.shows(name)][:6]
         question = None if wanted else question_in(step.new)
         topics = [word for word in words(question.text[:SAID]) if not step.shows(word)][:8] if question else []
-        if not names and not topics:
-            return wanted
-        away = [page for page in reversed(step.pages) if page.position not in step.whole and not is_recall(page)]
         for name in names:
-            if page := next((page for page in away if name in page.text and page not in step.outdated), None):
+            if page := next((page for page in step.mentions(name) if page not in step.outdated), None):
                 wanted.setdefault(page.id, []).append(line_at(page.text, page.text.find(name)))
-        for page, span in _best_lines(away, topics):
+        for page, span in _best_lines(step, topics):
             wanted.setdefault(page.id, []).append(span)
         return wanted
 
 
-def _best_lines(pages: list[Page], topics: list[str]) -> list[tuple[Page, Span]]:
+def _best_lines(step: Step, topics: list[str]) -> list[tuple[Page, Span]]:
     """The few lines that hold most of the rare ones among `topics`."""
     scores = Counter[tuple[Page, Span]]()
-    texts = [(page, page.text[: 2 * SCANNED].lower()) for page in pages] if topics else []
     for word in topics:
-        mentions = [(page, line_at(page.text, at)) for page, text in texts if (at := text.find(word)) >= 0]
+        spellings = ((page, form) for form in dict.fromkeys([word, word.title()]) for page in step.mentions(form))
+        mentions = [(page, line_at(page.text, page.text.find(form))) for page, form in itertools.islice(spellings, 7)]
         for mention in mentions if len(mentions) <= 6 else ():
             scores[mention] += len(word) ** 0.5 / len(mentions)
     return [mention for mention, score in scores.most_common(4) if score >= 1]
