@@ -50,6 +50,8 @@ class LanceBackend:
         create: bool = True,
     ) -> None:
         self._folder, self._lock = None if "://" in uri else Path(uri), lock
+        self._unlocked = not self._folder and not uri.startswith("memory://")
+        """Whether other machines, which no lock keeps out, may be creating the tables too."""
         caches = lancedb.Session(index_cache_size_bytes=32 * 2**20, metadata_cache_size_bytes=8 * 2**20)  # not 7 GB
         self._db = lancedb.connect(
             uri, read_consistency_interval=timedelta(0), storage_options=storage_options or None, session=caches
@@ -71,7 +73,7 @@ class LanceBackend:
                     table = tables.create(self._db, name, schema)
                     if self._folder:
                         (self._folder / f"{name}.lance").chmod(0o700)
-                if not self._folder and not table.list_indices():
+                if self._unlocked and not table.list_indices():
                     time.sleep(_SETTLE_SECONDS)
                 tables.index(table, _indexes(name))
                 self._tables[name] = table

@@ -176,6 +176,10 @@ def features(_):
         function = {"name": "recall", "arguments": json.dumps(arguments)}
         return timed(paging.answer, {"id": "r", "type": "function", "function": function})
 
+    def high_stakes(paging):
+        paging.add({"role": "user", "content": "Refund order_7_1."})  # a step that was decided before costs nothing
+        return timed(paging.fit, tools=[], stakes="high")
+
     for size in (200, 10_000):
         history, picks = made_up(size), range(3, 93, 3)
         with pager(high_stakes={"refund"}, session="speed") as paging:
@@ -193,7 +197,7 @@ def features(_):
                 "recall by id": [recall(paging, id=id) for id in ids],
                 "recall by query": [recall(paging, query=f"order_{n}_3") for n in picks],
                 "a held call": [timed(paging.answer, {"id": "h", "type": "function", "function": f}) for f in refunds],
-                'fit(stakes="high")': [timed(paging.fit, tools=[], stakes="high") for _ in range(5)],
+                'fit(stakes="high")': [high_stakes(paging) for _ in range(5)],
             }.items():
                 show(f"{size:,} messages: {name}", times)
         with tempfile.TemporaryDirectory() as store:
