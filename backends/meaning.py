@@ -39,6 +39,7 @@ class _Job:
 class Meaning:
     def __init__(self, disk: "Disk") -> None:
         self._disk = disk
+        self.stopped = False
         self._lock = threading.Lock()
         self._jobs: dict[tuple[str, str], _Job] = {}
         self._queue: deque[tuple[_Job, Iterator[None]]] = deque()
@@ -79,7 +80,7 @@ class Meaning:
             self._failed.pop(name, None)
 
     def _work(self) -> None:
-        while True:
+        while not self.stopped:
             job, steps = self._queue.popleft()
             finished = next(steps, True)
             with self._lock:

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import logging
+import threading
 import time
 import weakref
 from collections import deque
@@ -30,6 +31,8 @@ IDLE_SECONDS = 60.0
 """How long a store that nobody holds stays open, for the next web request."""
 BUSY_CLOSES = 8
 """A local store that was closed this often within IDLE_SECONDS leaves further flushes to the background."""
+EXIT_SECONDS = 5.0
+"""How long an exit waits for background work that is under way."""
 PATIENT_SECONDS, HURRIED_SECONDS = 30.0, 0.3
 """How long a search waits for pages to be embedded, before it goes by text alone."""
 
@@ -265,6 +268,13 @@ def _at_exit() -> None:
     """Make the flushes that `close` put off. All else can wait in the journal for the next opener."""
     for store in list(_stores.values()):
         store._flusher.stopped.set()
+        store._meaning.stopped = True
+    # A thread that the interpreter cuts off inside Arrow or ONNX aborts the process.
+    deadline = time.monotonic() + EXIT_SECONDS
+    for thread in threading.enumerate():
+        if thread.name in ("pager-flush", "pager-tidy", "pager-embed"):
+            thread.join(max(0, deadline - time.monotonic()))
+    for store in list(_stores.values()):
         if store._owes_flush and store._disk.folder and store._disk.folder.intact():
             try:
                 store.flush()

@@ -16,7 +16,7 @@ from pager.backends.lance import LanceBackend
 
 EMBEDDED_CHUNKS = 32
 """Of each page. The rest of a larger one is found by its text."""
-_BATCH = 256
+_BATCH = 64  # an exit waits for the batch that is under way
 _PLACE = ["row", "session", "key", "previous", "start", "end"]
 
 

@@ -416,3 +416,19 @@ def test_a_thousand_sessions_share_threads_and_files(store):
     assert threading.active_count() < threads + 10 and len(os.listdir("/dev/fd")) < descriptors + 40
     for pager in [first, *pagers]:
         pager.close()
+
+
+def test_an_exit_does_not_cut_off_an_embedder_at_work(store):
+    code = """if True:
+        import sys, threading, time, pager
+        started = threading.Event()
+        def embed(texts):
+            started.set()
+            time.sleep(1)
+            print("finished", flush=True)
+            return [[1.0, 0.0]] * len(texts)
+        p = pager.Pager(500, store=sys.argv[1], count=len, embed=embed)
+        p.fit([{"role": "user", "content": "hello"}])
+        p.answer({"id": "1", "function": {"name": "recall", "arguments": '{"query": "hello"}'}})
+        started.wait()"""
+    assert "finished" in python(code, store)
