@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import logging
+import sys
 import threading
 import time
 import weakref
@@ -33,6 +34,7 @@ BUSY_CLOSES = 8
 """A local store that was closed this often within IDLE_SECONDS leaves further flushes to the background."""
 EXIT_SECONDS = 5.0
 """How long an exit waits for background work that is under way."""
+_UNWIND_SECONDS = 0.1
 PATIENT_SECONDS, HURRIED_SECONDS = 30.0, 0.3
 """How long a search waits for pages to be embedded, before it goes by text alone."""
 
@@ -280,3 +282,5 @@ def _at_exit() -> None:
                 store.flush()
             except StoreError as error:
                 log.error("pager: the last flush failed; the journal keeps the data: %s", error)
+    if "lancedb" in sys.modules:
+        time.sleep(_UNWIND_SECONDS)  # LanceDB's own threads still need the interpreter just after a call returns
