@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
-FORMAT = 1
+FORMAT = 2
 """The version of everything stored: the journal, the tables, and the JSON in both."""
 
 

@@ -7,14 +7,14 @@ from typing import Any
 import pyarrow as pa
 
 from pager.backends.base import StoredPage
-from pager.backends.tables import packed, schema_of
+from pager.backends.tables import LONGEST_WORD, bulky, packed, schema_of
 from pager.backends.terms import with_terms
 from pager.data import dump
 
-CHUNK, OVERLAP = 1000, 130
+CHUNK, OVERLAP = 1000, LONGEST_WORD
 
 PLACE = [packed("session"), packed("key"), packed("previous"), ("start", pa.int32()), ("end", pa.int32())]
-SCHEMA = schema_of(*PLACE, packed("id"), packed("text"), packed("data", pa.large_binary()), ("cut", pa.int64()))
+SCHEMA = schema_of(*PLACE, packed("id"), bulky("text"), bulky("data", pa.large_binary()), ("cut", pa.int64()))
 """`text` is a chunk and its extra terms. The first chunk has the page's `data`, less its text if `cut` says where."""
 CONTENT = ["key", "start", "end", "text", "data", "cut"]
 

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from pager.backends import exits
 from pager.backends.base import Backend, Record
 from pager.backends.folder import Folder
 from pager.backends.journal import MEMORY, Journal
@@ -50,6 +51,8 @@ class Disk:
             if self._lance is None:
                 from pager.backends.lance import LanceBackend
 
+                exits.after_import()
+                exits.before_use()
                 self.check()
                 uri, options = str(self.place), dict(self.place.options)
                 self._lance = LanceBackend(uri, options, lambda: self._lock("tables"), self._create or self.place.local)
@@ -67,6 +70,7 @@ class Disk:
 
     @contextlib.contextmanager
     def backend(self, action: str) -> Iterator[Backend]:
+        exits.before_use()
         with self.failing(action):
             yield self.lance() if self.place.backend is None else self.place.backend
         self._outage = ""
@@ -100,8 +104,9 @@ class Disk:
 
     # Journal to backend
 
-    def behind(self, tables: Sequence[str] = ("log", "pages")) -> bool:
-        return any(self.aside.end(table) > self.aside.mark(table) for table in tables)
+    def behind(self, tables: Sequence[str] = ("log", "pages"), rows: int = 0) -> bool:
+        """Whether one of these tables has more than `rows` to flush."""
+        return any(self.aside.end(table) > self.aside.mark(table) + rows for table in tables)
 
     def flush(self, tables: Sequence[str] = ("log", "pages")) -> None:
         """Give the backend what these tables of the journal hold now."""
@@ -113,6 +118,7 @@ class Disk:
                 # The log's end is read first and its rows go last, so that no record arrives before its pages.
                 for table, end in reversed([(table, self.aside.end(table)) for table in tables]):
                     for pages, records, mark in self.aside.unflushed(table, end):
+                        exits.before_use()
                         if pages or records:
                             backend.write(pages, records)
                         with self.journal.transaction():
@@ -173,9 +179,9 @@ class Disk:
         if self.place.local:
             return
         tombstones, cursor = self._news(TOMBSTONES)
-        if new := [tombstone for tombstone in tombstones if not self.journal.get(tombstone.id)]:
+        if new := [tombstone for tombstone in tombstones if not self.journal.get(TOMBSTONES, tombstone.id)]:
             with self.flushing, self._lock("flush"):
-                ends = {tombstone.key: tombstone.id for tombstone in new if not self.journal.get(tombstone.id)}
+                ends = {stone.key: stone.id for stone in new if not self.journal.get(TOMBSTONES, stone.id)}
                 doomed = [s for s, first in self.journal.scopes("min").items() if first < ends.get(digest(s), "")]
                 if doomed:
                     self._erase(doomed, new)
@@ -185,19 +191,30 @@ class Disk:
 
     # Upkeep
 
+    def pack(self, spare: int) -> None:
+        if not self.folder or self.folder.format >= 2:
+            with self.flushing, self._lock("flush"):
+                self.journal.pack(spare)
+
     def needs_tidying(self) -> bool:
         return self.place.backend is None and self.aside.mark("untidy") >= UNTIDY
+
+    def is_littered(self) -> bool:
+        """Whether tidying has left old versions behind, which a local store can be rid of when it is closed."""
+        return self.place.local and bool(self.aside.mark("littered"))
 
     def tidy(self, closing: bool = False) -> None:
         """Compact and index the tables, unless another process is at it. Writers carry on meanwhile."""
         with self.tidying, self.failing("compact"), contextlib.suppress(TimeoutError), self._lock("tidy", 0):
             owed = self.aside.mark("untidy")
+            self.journal.set_mark("littered", 1)
             # A commit that is under way needs the version that it began from. Only local ones can be waited for.
             self.lance().tidy(timedelta(minutes=1 if self.place.local else 30))
             self._untidy(-owed)
             if closing and self.place.local:
                 with self.flushing, self._lock("flush"):
                     self.lance().tidy(timedelta(0))
+                self.journal.set_mark("littered", 0)
 
     def forget(self, scopes: Sequence[str], tombstones: Sequence[Record]) -> None:
         with self.failing("erase from"), self.tidying, self._lock("tidy"), self.flushing, self._lock("flush"):

@@ -5,6 +5,7 @@ import fnmatch
 import json
 import logging
 import os
+import sqlite3
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,15 +21,16 @@ _DATA = ("journal.db*", "*.lance")
 _OURS = (*_DATA, "pager-store.*", "pager-*.lock", ".gitignore")
 
 
-def check_format(version: object, place: object) -> None:
+def check_format(version: object, place: object) -> int:
     if type(version) is not int or version < 1:
         raise StoreError(f"{place} holds data that is not a pager store; it was left as it is. Choose another place")
     if version > FORMAT:
         raise StoreError(f"the store at {place} has the newer format {version}; upgrade pager, which reads {FORMAT}")
+    return version
 
 
 class Folder:
-    """Opening it checks the format, and sets a damaged journal aside."""
+    """Opening it checks the format, raises an older one, and sets a damaged journal aside."""
 
     def __init__(self, path: Path, create: bool) -> None:
         self.path, self._journal = path, path / _JOURNAL
@@ -36,10 +38,12 @@ class Folder:
             names = os.listdir(path) if path.exists() else []
             if not (path / _MARKER).exists():
                 self._create(names, create)
-            check_format(self._version(), path)
-            if not os.access(path, os.W_OK):
+            self.format = check_format(self._version(), path)
+            if not all(os.access(part, os.W_OK) for part in (path, self._journal) if part.exists()):
                 raise StoreError(f"the store at {path} is read-only")
             self._prepare_journal()
+            if self.format < FORMAT:
+                self._upgrade()
             self._inode = self._journal.stat().st_ino
         except OSError as error:
             raise StoreError(f"cannot open the store at {path}: {error.strerror}") from error
@@ -62,6 +66,16 @@ class Folder:
                 self.path.chmod(0o700)
         with contextlib.suppress(FileExistsError), open(self.path / ".gitignore", "x") as file:
             file.write("*\n" if alone else "".join(f"/{name}\n" for name in _OURS))
+        self._mark()
+
+    def _upgrade(self) -> None:
+        """Only the marker changes. It waits for an opener that is alone, since an older pager may be running."""
+        with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(self._journal, timeout=0)) as db:
+            db.executescript("PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE")
+            self._mark()
+            self.format = FORMAT
+
+    def _mark(self) -> None:
         draft = self.path / f"pager-store.{os.urandom(4).hex()}"
         with open(draft, "w") as file:
             print(json.dumps({"format": FORMAT}), file=file, flush=True)

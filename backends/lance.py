@@ -1,9 +1,7 @@
 """LanceDB. Importing this module takes seconds, so only the store does, and only when it must."""
 
 import contextlib
-import functools
-import math
-import time
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import timedelta
@@ -13,33 +11,29 @@ from typing import Any
 import lancedb
 import pyarrow as pa
 from lancedb.expr import col
-from lancedb.index import FTS, BTree
-from lancedb.query import MatchQuery
 
-from pager.backends import chunks, tables
+from pager.backends import chunks, exits, tables, volumes
 from pager.backends.base import Match, Record, StoredPage
-from pager.backends.tables import packed
+from pager.backends.tables import bulky, packed
 from pager.backends.terms import query_words
+from pager.backends.volumes import Volume
 from pager.errors import StoreError
 
-VOLUME_ROWS = 40_000
+VOLUME_ROWS = 28_000
 """Indexing new rows rewrites a table's whole text index. So past this size, a local store starts another table."""
 
-_SETTLE_SECONDS = 1
-"""No lock spans machines. So a table that is just being made is left alone until any rival creator has finished."""
-_LOG = tables.schema_of(packed("scope"), packed("kind"), packed("key"), packed("data", pa.large_binary()))
-_TEXT = FTS(max_token_length=chunks.OVERLAP, remove_stop_words=False, stem=True, num_workers=1)
-_INDEXES = {
-    "pages": {"row": BTree(), "session": BTree(), "id": BTree(), "previous": BTree(), "text": _TEXT},
-    "log": {"row": BTree(), "scope": BTree()},
-    "vectors": {"session": BTree()},
-}
+_LOG = tables.schema_of(packed("scope"), packed("kind"), packed("key"), bulky("data", pa.large_binary()))
+_INDEXED = {"pages": ["session", "id", "text"], "log": ["row", "scope"], "vectors": ["session"]}
+_UNBOUNDED = ["row", "key", "previous"]
+"""A volume is small enough to scan for these. An object store's one table of pages is not."""
+_SIGNPOST = "pages"
 
 
 class LanceBackend:
     """The volumes `pages`, `pages-1`... have a row for each chunk of a page's text, and `log` one for each record.
 
-    `lock` must keep out other processes that create tables, since racing creators overwrite each other.
+    Racing creators of a table overwrite each other. In a folder, `lock` must keep them out. No lock spans machines, so
+    on an object store each makes tables with a suffix of its own, and an empty `pages` says whose came first.
     """
 
     def __init__(
@@ -50,21 +44,31 @@ class LanceBackend:
         create: bool = True,
     ) -> None:
         self._folder, self._lock = None if "://" in uri else Path(uri), lock
-        self._unlocked = not self._folder and not uri.startswith("memory://")
-        """Whether other machines, which no lock keeps out, may be creating the tables too."""
         caches = lancedb.Session(index_cache_size_bytes=32 * 2**20, metadata_cache_size_bytes=8 * 2**20)  # not 7 GB
         self._db = lancedb.connect(
             uri, read_consistency_interval=timedelta(0), storage_options=storage_options or None, session=caches
         )
         self._tables: dict[str, Any] = {}
-        self._sessions: dict[int, frozenset[str]] = {}
-        """Of each full volume."""
-        self._last = 0
+        self._known: dict[int, Volume] = {}
+        self._last, self._suffix = 0, ""
         found = [tables.existing(self._db, name) for name in ("pages", "log")]  # refuse before changing anything
         if not create and all(table is None for table in found):
             raise StoreError(f"there is no store at {uri}")
-        self._log = self._table("log", _LOG)
+        if not self._folder and (found[0] is None or "text" not in found[0].schema.names):  # or it is of format 1
+            self._suffix = self._agreed_suffix(new=found[0] is None)
+        self._log = self._table("log" + self._suffix, _LOG)
         self._volume(0)
+
+    def _agreed_suffix(self, new: bool) -> str:
+        ours = f"-{os.urandom(8).hex()}"
+        made = {"log" + ours: _LOG, "pages" + ours: chunks.SCHEMA} if new else {}
+        for name, schema in made.items():
+            self._table(name, schema)
+        suffix = tables.agree(self._db, _SIGNPOST, {"pager-format": "2", "suffix": ours}).get("suffix", "")
+        for name in made if suffix != ours else ():
+            self._db.drop_table(name)
+            del self._tables[name]
+        return suffix
 
     def _table(self, name: str, schema: Any) -> Any:
         if name not in self._tables:
@@ -73,14 +77,16 @@ class LanceBackend:
                     table = tables.create(self._db, name, schema)
                     if self._folder:
                         (self._folder / f"{name}.lance").chmod(0o700)
-                if self._unlocked and not table.list_indices():
-                    time.sleep(_SETTLE_SECONDS)
-                tables.index(table, _indexes(name))
+                more = _UNBOUNDED if schema is chunks.SCHEMA and not self._folder else []
+                tables.index(table, _INDEXED[name.partition("-")[0]] + more)
                 self._tables[name] = table
         return self._tables[name]
 
-    def _volume(self, number: int) -> Any:
-        return self._table(f"pages-{number}" if number else "pages", chunks.SCHEMA)
+    def _volume(self, number: int) -> Volume:
+        if number not in self._known:
+            name = f"pages-{number}" if number else "pages" + self._suffix
+            self._known[number] = Volume(self._table(name, chunks.SCHEMA))
+        return self._known[number]
 
     def _newest(self) -> int:
         last = self._last
@@ -88,18 +94,16 @@ class LanceBackend:
             self._last = last = last + 1
         return last
 
-    def _volumes(self, session: str) -> list[Any]:
-        """Those that may hold pages of the session."""
-        last = self._newest()
-        for number in range(last):
-            if number not in self._sessions:
-                names = tables.scan(self._volume(number), col("start") == 0, ["session"])["session"].unique()
-                self._sessions[number] = frozenset(names.to_pylist())
-        return [self._volume(n) for n in range(last + 1) if n == last or session in self._sessions[n]]
+    def _volumes(self, session: str, **names: Sequence[str]) -> list[Volume]:
+        """Those that may hold such pages. The newest always may."""
+        every = [self._volume(number) for number in range(self._newest() + 1)]
+        for volume in every[:-1]:
+            volume.note_full()
+        return [volume for volume in every[:-1] if volume.may_hold(session, **names)] + every[-1:]
 
     def turn_over(self) -> None:
         """Start a new volume if the last is full. No write may be under way, nor due to be repeated."""
-        if self._folder and self._volume(last := self._newest()).count_rows() >= VOLUME_ROWS:
+        if self._folder and self._volume(last := self._newest()).table.count_rows() >= VOLUME_ROWS:
             self._volume(last + 1)
 
     def vectors(self, name: str, size: int) -> tuple[Any, Any]:
@@ -107,17 +111,19 @@ class LanceBackend:
         schema = tables.schema_of(*chunks.PLACE, ("vector", pa.list_(pa.float32(), size)))
         return self._table(f"vectors-{name}-{size}", schema), schema
 
-    def chunks(self, session: str, wanted: Any, columns: list[str]) -> Any:
-        wanted &= col("session") == session
-        return pa.concat_tables(tables.scan(volume, wanted, columns) for volume in self._volumes(session))
+    def chunks(self, session: str, wanted: Any, columns: list[str], **names: Sequence[str]) -> Any:
+        """A session's rows that pass a filter. `names` say, by column, the values of which each must have one."""
+        found = self._volumes(session, **names)
+        rows = [tables.scan(volume.table, tables.both(volume.only(session), wanted), columns) for volume in found]
+        return pa.concat_tables(rows)
 
     def write(self, pages: Sequence[StoredPage], records: Sequence[Record]) -> None:
         rows = [row for page in pages for row in chunks.rows_of(page)]
-        tables.insert(self._volume(self._newest()), chunks.SCHEMA, rows)
+        tables.insert(self._volume(self._newest()).table, chunks.SCHEMA, rows)
         tables.insert(self._log, _LOG, records)
 
     def pages(self, session: str, ids: Sequence[str]) -> dict[str, bytes]:
-        return chunks.originals(self.chunks(session, col("id").isin(list(ids)), chunks.CONTENT)) if ids else {}
+        return chunks.originals(self.chunks(session, col("id").isin(list(ids)), chunks.CONTENT, id=ids)) if ids else {}
 
     def records(self, scope: str, cursor: int = 0) -> tuple[list[Record], int]:
         version = self._log.version
@@ -130,18 +136,13 @@ class LanceBackend:
         return list(map(Record, *rows.to_pydict().values())), version
 
     def search(self, session: str, query: str, limit: int) -> list[Match]:
-        words, found = " ".join(query_words(query)), []
-        for volume in self._volumes(session) if words else ():
-            search = functools.partial(volume.search, MatchQuery(words, "text"))
-            rarest = math.log(volume.count_rows() + 2)  # scores grow with a volume's size
-            found += [m._replace(score=m.score / rarest) for m in tables.best_pages(search, "_score", session, limit)]
-        best = {match.key: match for match in sorted(found, key=lambda match: match.score)}
-        return sorted(best.values(), key=lambda match: -match.score)[:limit]
+        words = " ".join(query_words(query))
+        return volumes.search(self._volumes(session), session, words, limit) if words else []
 
     def around(self, session: str, matches: Sequence[Match]) -> list[Match]:
-        near = col("row").isin([chunks.row_name(session, match.previous, 0) for match in matches])
-        near |= col("previous").isin([match.key for match in matches])
-        rows = self.chunks(session, near & (col("start") == 0) & (col("end") > 0), tables.MATCH_COLUMNS)
+        before, keys = [match.previous for match in matches], [match.key for match in matches]
+        near = (col("key").isin(before) | col("previous").isin(keys)) & (col("start") == 0) & (col("end") > 0)
+        rows = self.chunks(session, near, tables.MATCH_COLUMNS, key=before, previous=keys)
         return [Match(score=0, **row) for row in rows.to_pylist()]
 
     def scopes(self) -> dict[str, str]:
@@ -151,19 +152,18 @@ class LanceBackend:
 
     def forget(self, scopes: Sequence[str]) -> None:
         for name, table in self._all():
-            tables.purge(table, "scope" if name == "log" else "session", scopes, _indexes(name), bool(self._folder))
+            tables.purge(table, "scope" if name.startswith("log") else "session", scopes, bool(self._folder))
 
     def tidy(self, keep: timedelta) -> None:
         for _, table in self._all():
+            exits.before_use()
             tables.tidy(table, keep)
 
     def _all(self) -> Iterator[tuple[str, Any]]:
         for name in self._db.list_tables().tables:
-            if name.partition("-")[0] in _INDEXES:
+            kind = name.partition("-")[0]
+            # The rest are the signpost, and the empty tables of a creator that lost the race.
+            if kind in _INDEXED and (not self._suffix or kind == "vectors" or name == kind + self._suffix):
                 table = self._tables[name] if name in self._tables else tables.existing(self._db, name)
                 if table is not None:  # its creator may have been killed
                     yield name, table
-
-
-def _indexes(table: str) -> dict[str, Any]:
-    return _INDEXES[table.partition("-")[0]]

@@ -1,17 +1,14 @@
 """A journal and its backend, shared by everything in the process that opens the same store."""
 
-import atexit
 import contextlib
 import logging
-import sys
-import threading
 import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from pager.backends import forks
+from pager.backends import exits, forks
 from pager.backends.base import Match, Record, StoredPage
 from pager.backends.clock import Clock, time_of
 from pager.backends.disk import TOMBSTONES, Disk
@@ -32,9 +29,6 @@ IDLE_SECONDS = 60.0
 """How long a store that nobody holds stays open, for the next web request."""
 BUSY_CLOSES = 8
 """A local store that was closed this often within IDLE_SECONDS leaves further flushes to the background."""
-EXIT_SECONDS = 5.0
-"""How long an exit waits for background work that is under way."""
-_UNWIND_SECONDS = 0.1
 PATIENT_SECONDS, HURRIED_SECONDS = 30.0, 0.3
 """How long a search waits for pages to be embedded, before it goes by text alone."""
 
@@ -137,6 +131,7 @@ class Store:
 
     def keep_hot(self, session: str, keys: Sequence[str]) -> None:
         """Keep these old pages in the journal, so that resuming the session need not wait for the backend."""
+        self._flusher.needed.pop(session, None)  # so that it goes to the end
         self._flusher.needed[session] = keys
 
     def search(
@@ -187,12 +182,7 @@ class Store:
                 return
             disk.flush()
             if len(self._holds) == 1 and not (place.uri and _is_busy(place)):
-                self._flusher.trim()
-                # A process that is always brief would otherwise never tidy.
-                if disk.needs_tidying() or self._flusher.has_tidied:
-                    self._flusher.has_tidied = False
-                    disk.tidy(closing=True)
-                    self.journal.shrink()
+                self._flusher.clean_up()
         finally:
             self.release()
         if not place.uri:
@@ -207,7 +197,9 @@ class Store:
             self._shut("was deleted or damaged while in use; open it again")
         elif time.monotonic() - self._released > (IDLE_SECONDS if disk.folder else 0):
             with contextlib.suppress(StoreError):
-                if not disk.behind():
+                if not disk.behind() and not self._holds:
+                    with self._flusher.reporting("the clean-up"):
+                        self._flusher.clean_up()
                     self._shut_if_idle()
         return disk.closed
 
@@ -265,22 +257,22 @@ def _is_busy(place: Place) -> bool:
         return len(closes) > BUSY_CLOSES and now - closes[0] < IDLE_SECONDS
 
 
-@atexit.register
-def _at_exit() -> None:
-    """Make the flushes that `close` put off. All else can wait in the journal for the next opener."""
+def _stop_threads() -> None:
     for store in list(_stores.values()):
         store._flusher.stopped.set()
         store._meaning.stopped = True
-    # A thread that the interpreter cuts off inside Arrow or ONNX aborts the process.
-    deadline = time.monotonic() + EXIT_SECONDS
-    for thread in threading.enumerate():
-        if thread.name in ("pager-flush", "pager-tidy", "pager-embed"):
-            thread.join(max(0, deadline - time.monotonic()))
+
+
+def _flush_what_is_owed() -> None:
+    """Make the flushes that `close` put off. All else can wait in the journal for the next opener."""
     for store in list(_stores.values()):
         if store._owes_flush and store._disk.folder and store._disk.folder.intact():
+            store._owes_flush = False
             try:
                 store.flush()
             except StoreError as error:
                 log.error("pager: the last flush failed; the journal keeps the data: %s", error)
-    if "lancedb" in sys.modules:
-        time.sleep(_UNWIND_SECONDS)  # LanceDB's own threads still need the interpreter just after a call returns
+
+
+exits.stoppers.append(_stop_threads)
+exits.finishers.append(_flush_what_is_owed)

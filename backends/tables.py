@@ -9,15 +9,15 @@ from typing import Any
 import pyarrow as pa
 import tenacity
 from lancedb.expr import col
+from lancedb.index import FTS, BTree
 
-from pager.backends.base import FORMAT, Match
+from pager.backends.base import Match
 from pager.backends.folder import check_format
 
-ROW = pa.field("row", pa.string(), nullable=False, metadata={"lance-schema:unenforced-primary-key": "true"})
 MATCH_COLUMNS = ["key", "start", "end", "previous"]
+LONGEST_WORD = 130
 
 _OPTIONS = {"local_fsync": "true"}
-_PACKING = {"compression": "zstd", "structural-encoding": "miniblock", "minichunk-size": "32000"}  # many rows at once
 _TRANSIENT = ("Retryable commit conflict", "Incompatible transaction", "Not found", "not found", "No such file")
 
 retry = tenacity.retry(
@@ -32,12 +32,20 @@ _NO_TIME = timedelta(milliseconds=1)  # LanceDB warns of 0, for the sake of read
 
 
 def schema_of(*fields: Any) -> Any:
-    return pa.schema([ROW, *fields], metadata={"pager-format": str(FORMAT)})
+    """Format 2 left these tables as they were."""
+    row = packed("row").with_nullable(False)
+    row = row.with_metadata(row.metadata | {b"lance-schema:unenforced-primary-key": b"true"})
+    return pa.schema([row, *fields], metadata={"pager-format": "1"})
 
 
-def packed(name: str, type: Any = None) -> Any:
-    """A compressed column, of strings by default."""
-    return pa.field(name, type or pa.string(), metadata={f"lance-encoding:{k}": v for k, v in _PACKING.items()})
+def packed(name: str, type: Any = None, block: int = 8000) -> Any:
+    """A column, of strings by default, that is compressed `block` bytes at a time. A read decodes whole blocks."""
+    how = {"compression": "zstd", "compression-level": 9, "structural-encoding": "miniblock", "minichunk-size": block}
+    return pa.field(name, type or pa.string(), metadata={f"lance-encoding:{k}": str(v) for k, v in how.items()})
+
+
+def bulky(name: str, type: Any = None) -> Any:
+    return packed(name, type, 128_000)
 
 
 def existing(db: Any, name: str) -> Any:
@@ -53,17 +61,39 @@ def existing(db: Any, name: str) -> Any:
     return table
 
 
+def agree(db: Any, name: str, proposal: dict[str, str]) -> dict[str, str]:
+    """The metadata that the first to create this table gave it. The table must never be tidied.
+
+    A creator that comes late may overwrite a table, but with a new version: version 1 is written only if it is absent.
+    """
+    if (table := existing(db, name)) is None:
+        table = create(db, name, schema_of().with_metadata(proposal))
+    if table.version > 1:
+        table.checkout(1)
+    return {key.decode(): value.decode() for key, value in table.schema.metadata.items()}
+
+
 def create(db: Any, name: str, schema: Any) -> Any:
     # With stable row ids, compaction leaves the indexes alone, and each row knows the version that added it.
     options = _OPTIONS | {"new_table_enable_stable_row_ids": "true"}
-    return db.create_table(name, schema=schema, storage_options=options, exist_ok=True)
+    try:
+        return db.create_table(name, schema=schema, storage_options=options)
+    except ValueError as error:  # `exist_ok` would insist on the same metadata
+        if "already exists" not in str(error):
+            raise
+        return existing(db, name)
 
 
 @retry
-def index(table: Any, indexes: dict[str, Any]) -> None:
+def index(table: Any, columns: Iterable[str]) -> None:
     """Build those that are missing."""
-    for column in sorted(indexes.keys() - {index.columns[0] for index in table.list_indices()}):
-        table.create_index(column, config=indexes[column])
+    for column in sorted(set(columns) - {index.columns[0] for index in table.list_indices()}):
+        table.create_index(column, config=_config(column))
+
+
+def _config(column: str) -> Any:
+    text = FTS(max_token_length=LONGEST_WORD, remove_stop_words=False, stem=True, num_workers=1)
+    return text if column == "text" else BTree()
 
 
 @retry
@@ -80,18 +110,24 @@ def scan(table: Any, wanted: Any, columns: list[str]) -> Any:
     return table.search().where(wanted).select(columns).to_arrow()
 
 
+def both(first: Any, second: Any) -> Any:
+    """Of two filters. The first may be None."""
+    return second if first is None else first & second
+
+
 @retry
-def best_pages(search: Callable[[], Any], score: str, session: str, limit: int) -> list[Match]:
-    """The best chunk of each of the first `limit` pages that a search gives."""
+def best_pages(search: Callable[[], Any], score: str, ours: Any, limit: int) -> list[Match]:
+    """The best chunk of each of the first `limit` pages that a search gives, among the rows that pass `ours`."""
     best: dict[str, Match] = {}
-    wanted = col("session") == session
+    wanted, asked = ours, limit + limit // 4
     for _ in range(4):  # the chunks of a large page may crowd out all others, so look again without it
-        rows = search().where(wanted).select([*MATCH_COLUMNS, score]).limit(2 * limit).to_arrow().to_pydict()
+        query = search() if wanted is None else search().where(wanted)
+        rows = query.select([*MATCH_COLUMNS, score]).limit(asked).to_arrow().to_pydict()
         for match in map(Match, rows["key"], rows["start"], rows["end"], rows[score], rows["previous"]):
             best.setdefault(match.key, match)
-        if len(best) >= limit or len(rows["key"]) < 2 * limit:
+        if len(best) >= limit or len(rows["key"]) < asked:
             break
-        wanted = (col("session") == session) & ~col("key").isin(list(best))
+        wanted, asked = both(ours, ~col("key").isin(list(best))), 2 * limit
     return list(best.values())[:limit]
 
 
@@ -104,8 +140,8 @@ def tidy(table: Any, keep: timedelta) -> None:
 
 
 def _compaction(table: Any) -> dict[str, float]:
-    """Small fragments are cheap to rewrite, but a table should not have very many."""
-    return {"target_rows_per_fragment": max(5000, table.count_rows() // 20)}
+    """Small fragments are cheap to rewrite, but each one that a search reads from slows it."""
+    return {"target_rows_per_fragment": 50_000 if "text" in table.schema.names else 10_000}
 
 
 def _give_back_memory() -> None:
@@ -116,14 +152,14 @@ def _give_back_memory() -> None:
 
 
 @retry
-def purge(table: Any, column: str, values: Sequence[str], indexes: dict[str, Any], sole_writer: bool) -> None:
+def purge(table: Any, column: str, values: Sequence[str], sole_writer: bool) -> None:
     """Delete rows, and every copy of them: in data files, in indexes and in old versions."""
     doomed = col(column).isin(list(values))
     if not scan(table, doomed, ["row"]).num_rows and len(table.list_versions()) == 1:
         return
     table.delete(doomed)
     table.optimize(compaction_options=_compaction(table) | {"materialize_deletions_threshold": 0.0})
-    for name, config in indexes.items():  # an index keeps the words and keys of deleted rows
-        table.create_index(name, config=config, replace=True)
+    for name in [index.columns[0] for index in table.list_indices()]:  # they keep the words and keys of deleted rows
+        table.create_index(name, config=_config(name), replace=True)
     # "Unverified" files are those of a write that was killed, or of one that another machine has under way.
     table.optimize(cleanup_older_than=_NO_TIME, delete_unverified=sole_writer, compaction_options=_compaction(table))

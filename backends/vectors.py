@@ -70,5 +70,6 @@ class Vectors:
         table, vector = self._table(backend)[0], self._of([query[:CHUNK].encode("utf-8", "replace").decode()])[0]
         if not vector.any():
             return []
-        nearest = tables.best_pages(lambda: table.search(vector).distance_type("dot"), "_distance", session, limit)
+        ours = col("session") == session
+        nearest = tables.best_pages(lambda: table.search(vector).distance_type("dot"), "_distance", ours, limit)
         return [match._replace(score=1 - match.score) for match in nearest if match.score < 1]

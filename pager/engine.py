@@ -1,5 +1,6 @@
 """Frames and windows for one pager: the options, and what is remembered from call to call."""
 
+import json
 import math
 import time
 from collections.abc import Sequence
@@ -115,17 +116,16 @@ class Engine:
 
     def window_at(self, step: str | None) -> Window | None:
         """A journaled window, made again from the store alone."""
-        lineage = list(self.layouts.lineage(step))
-        if not lineage:
+        record = self.session.store.journal.get(self.session.scope, step) if step else None
+        if not record or record.kind != "step":
             return None
-        transcript, data = self.histories.empty(), lineage[0]
-        keys: list[str] = []
-        for earlier in reversed(lineage):
-            keys[earlier["length"] - len(earlier["keys"]) :] = earlier["keys"]
-        transcript.extend(keys)
+        data, (_, transcript) = json.loads(record.data), self.histories.held()
+        if data["length"] > len(transcript) or transcript.chain[data["length"]] != record.key:
+            transcript = self.histories.empty()
+            transcript.extend(self.layouts.keys(record.id))
         system, given = self.session.get(data["prompt"])
         preamble = self.preambles.get(formats.named(data["format"]), system, given, self.session.get(data["tools"]))
-        frame = self._frame(transcript, len(transcript), preamble, data["model"])
+        frame = self._frame(transcript, data["length"], preamble, data["model"])
         slots = self.layouts.load(step, transcript, frame.renderer).slots
         return make_window(frame, slots, frame.assemble(slots))
 

@@ -1,19 +1,18 @@
 """Recognising a history that has been seen before, so that only its new messages cost anything."""
 
 import itertools
-import json
 import operator
 from collections.abc import Sequence
 from typing import Any
 
-from pager import formats
 from pager.data import Json
 from pager.errors import InputError
 from pager.formats import Format
 from pager.formats.base import blocks_of
+from pager.held import Held
 from pager.pages import Meter, Page
 from pager.session import Session
-from pager.transcript import Observations, Transcript, as_message
+from pager.transcript import Observations, Transcript, as_message, is_system
 
 REMEMBERED = 32
 
@@ -24,9 +23,7 @@ class Histories:
     def __init__(self, session: Session, meter: Meter, observations: Observations, format: Format | None) -> None:
         self._session, self._meter, self._observations, self._format = session, meter, observations, format
         self._recent: list[Transcript] = []
-        self._held = self.empty()
-        self._held_system: list[Json] = []
-        self._held_seen = 0
+        self._held = Held(self.empty())
 
     def empty(self) -> Transcript:
         return Transcript(self._session, self._meter, self._observations)
@@ -38,7 +35,7 @@ class Histories:
         index = 0
         try:
             system = []
-            while index < len(history) and _is_system(history[index]):
+            while index < len(history) and is_system(history[index]):
                 system.append(as_message(history[index]))
                 blocks_of(system[-1].get("content"))  # raises if it is neither text nor blocks
                 index += 1
@@ -67,41 +64,8 @@ class Histories:
 
     def held(self) -> tuple[list[Json], Transcript]:
         """The messages that `add` was given, by any worker."""
-        session, held = self._session, self._held
-        for rows in session.store.journal.batches(session.scope, "add", self._held_seen):
-            # A long session resumes through here, so a batch is parsed at once.
-            added = json.loads(b"[%b]" % b",".join([data for _, data in rows]))
-            keys = [key for record in added for key in record[1:]]
-            if prompt := [key for key in keys if key.startswith("p0")]:
-                self._held_system = [*self._held_system, *(page.part.raw for page in held.load(prompt))]
-            known = {*prompt, *held.keys[-len(keys) :]}  # `add` has linked its own
-            held.extend([key for key in keys if key not in known])
-            held.format = formats.named(added[-1][0]) if added[-1][0] else None
-            self._held_seen = rows[-1][0]
-        return self._held_system, held
+        return self._held.current()
 
     def add(self, value: Any) -> list[Page]:
         """Append a message to the held history, and journal it."""
-        session, message = self._session, as_message(value)
-        length = None
-        try:
-            with session.store.journal.transaction():
-                _, held = self.held()
-                length = len(held)
-                if not length and _is_system(message):
-                    pages = [held.standalone(message)]
-                else:
-                    pages = held.append(held.parse(message, self._format))
-                    held.mark_stored(pages)
-                record = session.record("add", [held.format and held.format.name, *(page.key for page in pages)])
-                session.write([held.stored(page) for page in pages], [record])
-        except BaseException:
-            if length is not None:
-                self._held.truncate(length)
-            raise
-        return pages
-
-
-def _is_system(message: Any) -> bool:
-    role = message.get("role") if isinstance(message, dict) else getattr(message, "role", None)
-    return role in ("system", "developer")
+        return self._held.add(as_message(value), self._format)

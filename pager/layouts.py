@@ -55,6 +55,12 @@ class Layout:
 _SCALARS = [field.name for field in attrs.fields(Layout) if field.name not in ("id", "slots", "is_stem")]
 
 
+def _skips_a_window(transcript: Transcript, earlier: int, later: int) -> bool:
+    """Whether the model replied more than once between these two lengths of a history."""
+    before, after = (transcript[length].turn if length else 0 for length in (earlier, later))
+    return after - before > 1
+
+
 class Layouts:
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -64,10 +70,9 @@ class Layouts:
         """The last window sent, by any worker, for the longest start of this history that had one."""
         journal, scope, chain = self._session.store.journal, self._session.scope, transcript.chain
         # Nearly always it is a few pages back, and a short query is much quicker.
-        id = journal.newest(scope, "step", chain[-8:]) or journal.newest(scope, "step", chain[:-8])
+        id = journal.newest(scope, "step", chain[-8:]) or journal.newest(scope, "step", chain)
         layout = self._get(id, transcript, renderer)
-        last_turn = transcript[len(transcript)].turn if len(transcript) else 0
-        if last_turn - (transcript[layout.length].turn if layout.length else 0) > 1:  # a window is unaccounted for
+        if _skips_a_window(transcript, layout.length, len(transcript)):
             stem = self._session.get(journal.newest(scope, "stem", chain[layout.length + 1 :][-_STEM_REACH:]))
             if stem:
                 known = self._get(stem.pop("id"), transcript, renderer, stem["slots"])
@@ -81,7 +86,7 @@ class Layouts:
     def load(self, id: str | None, transcript: Transcript, renderer: Renderer, first: int | None = None) -> Layout:
         """A step's layout, or the `first` slots of it."""
         steps = []
-        for step in self.lineage(id):
+        for step in self._lineage(id):
             steps.append(step)
             if not step["kept"]:
                 break
@@ -96,7 +101,14 @@ class Layouts:
         layout = Layout(id=id, slots=rendered, **fields)
         return self._remember(layout) if first is None else layout
 
-    def lineage(self, id: str | None) -> Iterator[Json]:
+    def keys(self, id: str) -> list[str]:
+        """Of the pages of a step's history."""
+        keys: list[str] = []
+        for length, new in reversed([(step["length"], step["keys"]) for step in self._lineage(id)]):
+            keys[length - len(new) :] = new
+        return keys
+
+    def _lineage(self, id: str | None) -> Iterator[Json]:
         """A step's record, then its parent's, back to the start of the conversation."""
         while step := self._session.get(id):
             yield step
@@ -140,7 +152,7 @@ class Layouts:
         Where that may be so, the window is also stored under the history less the user's and system's last messages.
         """
         transcript, length, slots = frame.transcript, layout.length, len(layout.slots)
-        if not parent.is_stem and frame.turn - (transcript[parent.length].turn if parent.length else 0) < 2:
+        if not parent.is_stem and not _skips_a_window(transcript, parent.length, length):
             return []
         while slots and layout.slots[slots - 1].position == length and layout.slots[slots - 1].is_page:
             if transcript[length].role not in ("user", "system"):

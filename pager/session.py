@@ -130,7 +130,7 @@ class Session:
 
     def get(self, id: str | None) -> Any:
         """The data of a record; None if there is none."""
-        record = self.store.journal.get(id) if id else None
+        record = self.store.journal.get(self.scope, id) if id else None
         return json.loads(record.data) if record else None
 
     def lookup(self, kind: str, key: str) -> Any:

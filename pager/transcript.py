@@ -33,6 +33,11 @@ def as_message(value: Any) -> Json:
     return message
 
 
+def is_system(message: Any) -> bool:
+    role = message.get("role") if isinstance(message, dict) else getattr(message, "role", None)
+    return role in ("system", "developer")
+
+
 def split(message: Json, format: Format | None = None) -> list[Part]:
     return (format or formats.from_messages([message]) or formats.CHAT).split(message)
 
@@ -92,7 +97,7 @@ class Transcript:
         return [page for position in positions if (page := self._pages[position])]
 
     def load(self, keys: list[str]) -> list[Page]:
-        found = self.session.store.pages(self.session.scope, keys)
+        found = self.session.store.pages(self.session.scope, keys) if keys else {}
         if missing := [key for key in keys if key not in found]:
             raise StoreError(f"page {short_id(missing[0])} is missing from session {self.session.name!r}")
         return [load_page(key, found[key], self.meter) for key in keys]
@@ -103,7 +108,7 @@ class Transcript:
         for position in self._loaded - kept:
             self._pages[position] = None
         self._loaded = kept
-        if old := [self.keys[position] for position in kept if position < len(self) - _SURELY_HOT]:
+        if old := [self[position].key for position in kept if position < len(self) - _SURELY_HOT]:
             self.session.store.keep_hot(self.session.scope, old)
 
     def resolve(self, id: str, length: int) -> int | None:
@@ -168,15 +173,23 @@ class Transcript:
 
     def link(self, key: str, page: Page | None = None) -> None:
         """Put a page at the end. Given only its key, it is read when it is needed."""
-        self.chain.append(_chained(self.chain[-1], key))
+        self.chain.append(chained(self.chain[-1], key))
         self.keys.append(key)
         self._pages.append(page)
 
     def extend(self, keys: list[str]) -> None:
         """`link` for each of these, but quicker."""
-        self.chain += itertools.accumulate(keys, _chained, initial=self.chain.pop())
+        self.chain += itertools.accumulate(keys, chained, initial=self.chain.pop())
         self.keys += keys
         self._pages += [None] * len(keys)
+
+    def skip_to(self, length: int, chain: str) -> None:
+        """Go on from `length` pages with this hash. Its lists must be of a kind that can fill the gap."""
+        gap: list[Any] = [None] * (length - len(self))
+        self.keys += gap
+        self.chain += gap
+        self._pages += gap
+        self.chain[length] = chain
 
     def mark_stored(self, pages: list[Page]) -> None:
         """Let `unload` free these."""
@@ -254,7 +267,7 @@ class Transcript:
         return None
 
 
-def _chained(chain: str, key: str) -> str:
+def chained(chain: str, key: str) -> str:
     return hashlib.sha256((chain + key).encode()).hexdigest()[:24]
 
 

@@ -10,6 +10,7 @@ from collections import Counter
 from runs import listing, turn, user
 from stores import open_pager, processes
 
+from pager import held
 from pager.backends import Store, disk, flusher, lance
 from pager.data import digest
 from pager.session import session_scope
@@ -21,6 +22,7 @@ def work(store, seed, pipe):
     """Add, sweep, write facts, flush and compact without end, and say what has begun and what has returned."""
     flusher.TICK_SECONDS = flusher.FLUSH_SECONDS = 0.03
     disk.UNTIDY, lance.VOLUME_ROWS = 300, 400
+    flusher.LOOSE_RECORDS, flusher.HOT_PAGES, held.MILE = 10, 40, 16  # so that it packs, trims and marks miles too
 
     def say(*report):
         os.write(pipe.fileno(), json.dumps(report).encode() + b"\n")  # a short write to a pipe is atomic

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from runs import count, opening, to_anthropic, to_responses, user, work
 
-from pager import Pager
+from pager import Pager, held
+from pager.backends import disk
 from pager.backends.base import FORMAT
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -35,6 +36,7 @@ def contents(pager, ids):
 
 
 def write(store):
+    held.MILE, disk.UNTIDY = 10, 1  # so that a small store has all that a large one has
     messages, ids = [*opening()[1:], *work(12), user("Odd text: \x00 \ud83d 中文 ' \" {{ x }}")], {}
     for session, convert in {"chat": list, "anthropic": to_anthropic, "responses": to_responses}.items():
         with open_pager(store, session) as pager:

@@ -1,6 +1,8 @@
 """What the tests of the store share."""
 
 import multiprocessing
+import subprocess
+import sys
 import time
 
 from runs import count
@@ -17,6 +19,12 @@ def eventually(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def python(code, *arguments):
+    done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def lose_journal(store):

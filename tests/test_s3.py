@@ -1,19 +1,23 @@
 """Machines that share an object store: a real SeaweedFS on loopback, and a journal folder for each machine."""
 
 import contextlib
+import http.client
+import http.server
+import itertools
 import os
 import random
 import shutil
 import socket
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import lancedb
 import pytest
-from runs import drive, listing, opening, work
+from runs import drive, listing, opening, user, work
 from stores import eventually, open_pager
 
-from pager.backends import flusher, store
+from pager.backends import Record, chunks, disk, flusher, lance, store, tables
 from pager.cli import main
 from pager.errors import PagerError, StoreError
 
@@ -89,7 +93,9 @@ def test_a_session_moves_between_machines_and_is_forgotten_on_all(on, options, u
     with on("a") as pager:
         assert pager.fit(history, tools=[]).messages == window.messages
         id = pager.search("row_30_4")[0].id
-    rows = lancedb.connect(uri, storage_options=options).open_table("log").to_arrow()["row"].to_pylist()
+    db = lancedb.connect(uri, storage_options=options)
+    (log,) = (name for name in db.list_tables().tables if name.startswith("log"))
+    rows = db.open_table(log).to_arrow()["row"].to_pylist()
     assert len(rows) == len(set(rows))
 
     flags = [f"--storage-option={key}={value}" for key, value in (options | {"journal": tmp_path / "c"}).items()]
@@ -114,6 +120,72 @@ def test_machines_that_start_together_share_facts(on):
         eventually(lambda: len(a.facts.active()) == len(b.facts.active()) == 2)
         b.facts.write("a is down", key="a")
         eventually(lambda: {fact.content for fact in a.facts.active()} == {"a is down", "b is up"})
+
+
+@contextlib.contextmanager
+def relay(endpoint, before):
+    """Another endpoint for the same server. It calls `before` with each request's method and path."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def forward(self):
+            body = self.rfile.read(int(self.headers.get("content-length", 0)))
+            before(self.command, self.path)
+            with contextlib.closing(http.client.HTTPConnection(endpoint.removeprefix("http://"))) as server:
+                server.request(self.command, self.path, body, dict(self.headers))
+                reply = server.getresponse()
+                self.send_response_only(reply.status)
+                for name, value in reply.getheaders():
+                    if name.lower() not in ("transfer-encoding", "connection"):
+                        self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(reply.read())
+
+        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = forward
+
+    with http.server.ThreadingHTTPServer((HOST, 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://{HOST}:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.mark.parametrize("moment", range(1, 7))
+def test_a_creator_that_stalls_overwrites_nothing(options, moment):
+    """Before one of its requests about the shared table, a rival creates the store and writes to it."""
+    uri, requests, rivals = f"s3://pager/stalled-{moment}", itertools.count(1), []
+    records = [Record(id, "scope", "kind", "", b"") for id in "123"]
+
+    def before(method, path):
+        if "pages.lance" in path and next(requests) == moment:
+            rivals.append(lance.LanceBackend(uri, options))
+            rivals[0].write([], records[:1])
+
+    with relay(options["endpoint"], before) as endpoint:
+        stalled = lance.LanceBackend(uri, options | {"endpoint": endpoint})
+        stalled.write([], records[1:2])
+    rivals[0].write([], records[2:])
+    assert lance.LanceBackend(uri, options).records("scope")[0] == records
+    db = lancedb.connect(uri, storage_options=options)  # SeaweedFS goes on listing the folder of a dropped table
+    assert sum(tables.existing(db, name) is not None for name in db.list_tables().tables) == 3
+
+
+def test_a_store_of_format_1_keeps_its_tables(on, options, uri):
+    db = lancedb.connect(uri, storage_options=options)
+    for name, schema in {"log": lance._LOG, "pages": chunks.SCHEMA}.items():
+        tables.create(db, name, schema)
+    with on("a") as pager:
+        pager.add(user("hello"))
+    assert sorted(db.list_tables().tables) == ["log", "pages"] and db.open_table("pages").count_rows() == 1
+
+
+def test_records_that_a_machine_has_packed_are_not_pulled_again(on, monkeypatch):
+    monkeypatch.setattr(flusher, "LOOSE_RECORDS", 0)
+    monkeypatch.setattr(disk, "UNTIDY", 1)
+    with on("a") as pager:
+        drive(pager, opening() + work(12), tools=[])
+        events = list(pager.events)
+    for machine in "ab":
+        with on(machine) as pager:
+            assert list(pager.events) == events
 
 
 def test_wrong_keys_and_foreign_tables_are_refused(on, options, uri):

@@ -8,18 +8,16 @@ import os
 import shutil
 import sqlite3
 import stat
-import subprocess
-import sys
 import threading
 import time
 
 import lancedb
 import pytest
 from runs import drive, listing, opening, said, turn, user, work
-from stores import eventually, lose_journal, open_pager
+from stores import eventually, lose_journal, open_pager, python
 
 from pager import PagerError
-from pager.backends import MemoryBackend, Record, Store, disk, flusher, lance
+from pager.backends import Match, MemoryBackend, Record, Store, StoredPage, disk, flusher, lance
 from pager.cli import main
 from pager.errors import StoreError
 from pager.session import sessions
@@ -40,12 +38,6 @@ def quick(monkeypatch):
 
 def files(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def python(code, *arguments):
-    done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def pages_table(store):
@@ -99,13 +91,39 @@ def test_a_place_that_cannot_be_a_store(tmp_path, monkeypatch, place):
     assert os.listdir() == ["file"]
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may write anywhere")
-def test_a_read_only_store_is_refused(store):
-    open_pager(store).close()
-    store.chmod(0o500)
-    with pytest.raises(StoreError, match="read-only"):
-        open_pager(store)
-    store.chmod(0o700)
+UNPRIVILEGED = """if True:
+    import ctypes, os, sys
+    if os.geteuid() == 0:  # root may write anywhere, so the program starts again without that capability
+        assert ctypes.CDLL(None).prctl(24, 1, 0, 0, 0) == 0  # PR_CAPBSET_DROP, CAP_DAC_OVERRIDE
+    os.execv(sys.executable, [sys.executable, "-c", *sys.argv[1:]])"""
+
+
+@pytest.mark.parametrize(
+    ("locked", "refused"), [("**/*", "open"), (None, "open"), ("journal.db", "open"), ("*.lance/**/*", "close")]
+)
+def test_a_read_only_store_is_refused_and_loses_nothing(store, locked, refused):
+    code = """if True:
+        import sys, pager
+        try:
+            call = "open"
+            p = pager.Pager(500, store=sys.argv[1], session="s", count=len)
+            call = "add"
+            p.add({"role": "assistant", "content": "second"})
+            call = "close"
+            p.close()
+        except pager.PagerError as error:
+            print(call, error)"""
+    with open_pager(store) as pager:
+        pager.add(user("first"))
+    paths = [*(store.glob(locked) if locked else ()), *([store] if locked in ("**/*", None) else [])]
+    for path in paths:
+        path.chmod(0o500)
+    call, message = python(UNPRIVILEGED, code, store).split(" ", 1)
+    assert call == refused and str(store) in message and ("read-only" in message or "Permission denied" in message)
+    for path in paths:
+        path.chmod(0o700)
+    with open_pager(store) as pager:
+        assert {hit.text for hit in pager.search("first second")} == {"first", *["second"] * (refused == "close")}
 
 
 def test_hostile_names_and_texts_read_back_from_the_tables(store):
@@ -159,6 +177,22 @@ def test_a_flush_that_close_put_off_is_made_at_exit(store):
                 p.add({"role": "user", "content": "hello"})"""
     python(code, store)
     assert pages_table(store).count_rows() == 20
+
+
+def test_all_work_is_over_before_lancedb_stops_its_threads(store):
+    """A later call would start them again, and then the process may abort. Exit hooks run newest first."""
+    code = """if True:
+        import atexit, sys, threading, pager
+        from pager.backends import Store
+        def after_lancedbs_hook():
+            print([thread.name for thread in threading.enumerate() if "pager" in thread.name])
+            print(opened.journal.mark("pages"))
+        atexit.register(after_lancedbs_hook)
+        for n in range(12):
+            with pager.Pager(500, store=sys.argv[1], count=len) as p:
+                p.add({"role": "user", "content": "hello"})
+        opened = Store.open(sys.argv[1])"""
+    assert python(code, store).split() == ["[]", "12"]
 
 
 def test_a_store_deleted_while_idle_starts_afresh(store):
@@ -217,6 +251,29 @@ def test_old_pages_leave_the_journal_and_fill_volumes(store, monkeypatch):
     with open_pager(store) as pager:
         assert all(pager.read(ids[n]) == listing(n) and pager.search(f"row_{n}_7")[0].id == ids[n] for n in (1, 30, 59))
         assert pager.fit(tools=[]).messages == window.messages
+
+
+def test_a_backlog_is_flushed_without_waiting(store, monkeypatch):
+    for name, value in {"TICK_SECONDS": 0.02, "FLUSH_SECONDS": 1000, "BACKLOG": 10}.items():
+        monkeypatch.setattr(flusher, name, value)
+    with open_pager(store) as pager:
+        for number in range(11):
+            pager.add(user(f"note {number}"))
+        eventually(lambda: pager._store.journal.mark("pages") == 11)
+
+
+def test_a_search_of_many_volumes_gives_the_best_of_all(tmp_path, monkeypatch):
+    monkeypatch.setattr(lance, "VOLUME_ROWS", 60)
+    backend = lance.LanceBackend(str(tmp_path))
+    for start in range(0, 240, 60):  # the best are all in the second
+        texts = dict.fromkeys(range(start, start + 60), "needle " + ("needle" if start == 60 else "hay " * 30))
+        backend.write([StoredPage("s", f"k{n}", f"i{n}", f"k{n - 1}", b"", text) for n, text in texts.items()], [])
+        backend.turn_over()
+    assert {int(match.key[1:]) // 60 for match in backend.search("s", "needle", 55)} == {1}
+    assert len(backend.search("s", "needle", 1000)) == 240
+    edges = [Match("k59", 0, 1, 1, "k58"), Match("k120", 0, 1, 1, "k119")]
+    assert {match.key for match in backend.around("s", edges)} == {"k58", "k60", "k119", "k121"}
+    assert backend.pages("s", ["i9", "i99", "i100", "i239", "i240"]).keys() == {"k9", "k99", "k100", "k239"}
 
 
 def test_tables_are_compacted_and_indexed_by_themselves(store, quick, monkeypatch):
@@ -301,7 +358,7 @@ def test_a_damaged_journal_is_rebuilt_from_the_tables(store, damage, caplog):
     data = journal.read_bytes()
     lose_journal(store)
     if damage != "deleted":
-        middle = data[:32768].ljust(len(data), b"\xff")
+        middle = data[:40960].ljust(len(data), b"\xff")
         journal.write_bytes({"emptied": b"", "overwritten": b"junk" * 4096, "in the middle": middle}[damage])
     if damage == "in the middle":
         with pytest.raises(StoreError, match="damaged"):

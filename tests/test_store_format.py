@@ -1,24 +1,76 @@
 """Stores written by earlier versions. stored_format.py makes them."""
 
+import contextlib
 import json
+import sqlite3
+import subprocess
+import sys
 import tarfile
 
 import pytest
+from runs import user
 from stored_format import FIXTURES, contents, open_pager
 from stores import lose_journal
 
+from pager.backends import disk
 from pager.backends.base import FORMAT
+
+
+def unpacked(version, folder):
+    """The store, and what each of its sessions holds."""
+    with tarfile.open(FIXTURES / f"format-{version}.tar.gz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "store", json.loads((folder / "expected.json").read_text())
+
+
+def state(store):
+    """Its format, and whether it has packs."""
+    with contextlib.closing(sqlite3.connect(store / "journal.db")) as db:
+        packs = db.execute("SELECT count(*) FROM log WHERE backed = 2").fetchone()[0]
+    return json.loads((store / "pager-store.json").read_text())["format"], packs > 0
 
 
 @pytest.mark.parametrize("source", ["journal", "tables"])
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_an_earlier_store_opens_whole(tmp_path, version, source):
-    with tarfile.open(FIXTURES / f"format-{version}.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
+def test_an_earlier_store_opens_whole(tmp_path, monkeypatch, version, source):
+    monkeypatch.setattr(disk, "UNTIDY", 1)  # so that later sessions are read after a clean-up
+    store, sessions = unpacked(version, tmp_path)
     if source == "tables":
-        lose_journal(tmp_path / "store")
-    for session, expected in json.loads((tmp_path / "expected.json").read_text()).items():
-        with open_pager(tmp_path / "store", session) as pager:
+        lose_journal(store)
+    for session, expected in sessions.items():
+        with open_pager(store, session) as pager:
             assert contents(pager, expected["pages"]) == expected
             assert "row_3_4 " in expected["pages"][pager.search("row_3_4")[0].id]
-            assert "Never touch prod." in json.dumps(pager.fit(tools=[]).messages)
+            last = pager.window_at([event for event in pager.events if event.kind == "window"][-1].detail["step"])
+            assert "Never touch prod." in json.dumps(window := pager.fit(tools=[]).messages)
+            if session == "responses":  # the facts of the other two have been superseded since
+                assert window == last.messages
+            id = pager.add(user("A postscript."))
+            assert pager.search("postscript")[0].id == id
+    assert state(store) == (FORMAT, True)
+
+
+def test_a_store_stays_in_format_1_while_another_process_has_it_open(tmp_path, monkeypatch):
+    monkeypatch.setattr(disk, "UNTIDY", 1)
+    store, _ = unpacked(1, tmp_path)
+    code = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); input(db.execute('PRAGMA user_version'))"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-uc", code, store / "journal.db"], **pipes) as older:
+        older.stdout.read(1)
+        with open_pager(store, "chat") as pager:
+            pager.add(user("one"))
+        assert state(store) == (1, False)
+        older.communicate(b"\n")
+    with open_pager(store, "chat") as pager:
+        pager.add(user("two"))
+    assert state(store) == (FORMAT, True)
+
+
+def test_forget_reaches_the_indexes_that_only_format_1_made(tmp_path):
+    store, _ = unpacked(1, tmp_path)
+    with open_pager(store, "responses") as pager:
+        pager.search("row_3_4")
+        pager._store._disk.tidy()
+        before = set(store.glob("pages.lance/_indices/*/*"))
+        pager.forget()
+    assert len({path.parent for path in before}) >= 5 and not any(path.exists() for path in before)

@@ -1,0 +1,96 @@
+"""What keeps a long session small and quick to resume must change nothing that a caller sees."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from runs import drive, histories, listing, opening, recall, turn, user, work
+from stores import lose_journal, open_pager
+
+from pager import held
+from pager.backends import Record, disk
+from pager.backends.journal import MEMORY, Journal
+
+KEYS = ["a", "b", "c", "d"]
+ENTRY = st.tuples(st.sampled_from("xy"), st.sampled_from(["step", "add"]), st.sampled_from(["", *KEYS]), st.binary())
+
+
+@pytest.fixture(autouse=True)
+def small(monkeypatch):
+    monkeypatch.setattr(held, "MILE", 8)
+    monkeypatch.setattr(disk, "UNTIDY", 1)  # so that each close packs the log
+
+
+def packs_in(journal):
+    return journal._number("SELECT count(*) FROM log WHERE backed = 2")
+
+
+@settings(max_examples=30)
+@given(st.lists(st.lists(ENTRY, min_size=20, max_size=40), min_size=1, max_size=3), st.randoms())
+def test_a_packed_log_reads_as_a_loose_one(batches, rng):
+    loose, packed = Journal(MEMORY), Journal(MEMORY)
+    ids, records = [f"{n:04}" for n in range(200)], []
+    rng.shuffle(ids)  # records from other machines arrive out of order
+    for batch in batches:
+        records += [Record(ids.pop(), *entry) for entry in batch]
+        for journal in (loose, packed):
+            journal.write(records=records, backed=True)  # the earlier ones again, as a pull may
+        packed.set_mark("log", packed.end("log"))
+        packed.pack(0)
+
+    def view(journal):
+        groups = [(scope, kind) for scope in "xy" for kind in ("step", "add")]
+        return (
+            [list(journal.read(*group, after)) for group in groups for after in (0, 7, 30)],
+            [journal.get(record.scope, record.id) for record in records],
+            [journal.newest(*group, KEYS[:end]) for group in groups for end in range(5)],
+            [journal.last(*group) for group in groups],
+            (journal.highest_id(), journal.scopes(), journal.get("x", "0100.5")),
+        )
+
+    assert packs_in(packed) and view(packed) == view(loose)
+
+
+def test_a_rewind_to_a_packed_step_sends_the_same_window(tmp_path):
+    messages = opening() + work(40)
+    with open_pager(tmp_path) as pager:
+        windows, events = drive(pager, messages, tools=[]), list(pager.events)
+    with open_pager(tmp_path) as pager:
+        assert packs_in(pager._store.journal) and list(pager.events) == events
+        for history, window in list(zip(histories(messages), windows, strict=True))[::-7]:
+            assert pager.fit(history, tools=[]).messages == window.messages
+        assert not [event for event in list(pager.events)[len(events) :] if event.kind == "sweep"]
+
+
+def step(pager, number):
+    for message in turn("scan", listing(number), f"c{number}") if number else opening():
+        pager.add(message)
+    return pager.fit(tools=[]).request
+
+
+@pytest.mark.parametrize("source", ["journal", "tables"])
+def test_a_held_history_resumes_from_its_last_mile(tmp_path, source):
+    with open_pager(tmp_path / "unbroken") as pager:
+        expected = [step(pager, number) for number in range(36)]
+    sent = []
+    for start in range(0, 36, 12):
+        with open_pager(tmp_path / "resumed") as pager:
+            assert not start or listing(2).splitlines()[1] in recall(pager, query="row_2_1")
+            sent += [step(pager, number) for number in range(start, start + 12)]
+        if source == "tables":
+            lose_journal(tmp_path / "resumed")
+    assert sent == expected
+
+
+def test_resuming_reads_only_the_end_of_a_held_history(tmp_path, monkeypatch):
+    monkeypatch.setattr(held, "MILE", 100)
+    with open_pager(tmp_path) as pager:
+        pager.add(user("Say hello."))
+        for number in range(1500):
+            for message in turn("scan", listing(number, 2), f"c{number}"):
+                pager.add(message)
+        window = pager.fit(tools=[])
+    links = []
+    monkeypatch.setattr(held, "chained", lambda *pair, chained=held.chained: links.append(1) or chained(*pair))
+    with open_pager(tmp_path) as pager:
+        assert pager.fit(tools=[]).messages == window.messages
+    assert 0 < len(links) < 1000
