@@ -50,6 +50,8 @@ class Store:
     def __init__(self, place: Place, create: bool) -> None:
         self._place, self._disk, self._clock = place, Disk(place, create), Clock()
         self.journal = self._disk.journal
+        self.left: dict[str, Any] = {}
+        """By scope, what a user has left in memory for the next. It goes when the store is shut."""
         self._holds: list[None] = [None]
         self._released = time.monotonic()
         self._owes_flush = False
@@ -155,6 +157,7 @@ class Store:
     def forget(self, scopes: Sequence[str]) -> None:
         """Erase these scopes for good: from the journal, the tables, their indexes and their old versions."""
         self._disk.forget(scopes, [self.record(TOMBSTONES, "scope", None, digest(scope)) for scope in scopes])
+        self.left.clear()
 
     def erasures(self) -> int:
         """Changes whenever anything is forgotten, which tells each user to drop what it holds in memory."""
@@ -229,6 +232,7 @@ class Store:
 
     def _shut(self, reason: str) -> None:
         self._flusher.stopped.set()
+        self.left.clear()
         self._disk.close(reason)
         with forks.opening:
             self._unlist()

@@ -399,6 +399,7 @@ class Pager:
             if self._release.alive and self._engine.summaries:
                 self._session.write(events=self._engine.summaries.close())
             self.facts.release()
+            self._engine.histories.release()
             if self._release.detach():
                 self._store.close()
 

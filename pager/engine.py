@@ -6,6 +6,8 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+import attrs
+
 from pager import formats
 from pager.advisor import Advisor
 from pager.data import Json, plain
@@ -28,6 +30,27 @@ from pager.transcript import Observations, Transcript
 from pager.window import Window, make_window
 
 
+@attrs.define
+class _Counter:
+    """It loads on first use. Equal ones count alike, and pages may keep one for longer than their pager lives."""
+
+    own: Count | None
+    budget: int
+    _loaded: Count | None = attrs.field(default=None, eq=False)
+
+    def __call__(self, text: str) -> int:
+        if self._loaded is None:
+            self._loaded = up_to(self._checked if self.own else default_count(), self.budget)
+        return self._loaded(text)
+
+    def _checked(self, text: str) -> int:
+        assert self.own
+        try:
+            return math.ceil(self.own(text))
+        except Exception as error:
+            raise InputError(f"count= must map a text to a number: {type(error).__name__}: {error}") from error
+
+
 class Engine:
     """Not safe for threads: `Pager` holds a lock around it."""
 
@@ -46,7 +69,7 @@ class Engine:
     ) -> None:
         self.session, self.advisor, self.templates, self.summaries = session, advisor, templates, summaries
         self._budget, self._format, self._own_count = budget, format, count
-        self._counter: Count | None = None
+        self.count = _Counter(count, budget)
         self.meter = Meter(self.count)
         self.histories = Histories(session, self.meter, observations, format)
         self.layouts = Layouts(session)
@@ -58,18 +81,6 @@ class Engine:
         """By the hash of a history that the provider refused as too large, the size to try next."""
         self.unbound: set[str] = set()
         """Histories, by their hash, whose reasoning the provider has refused."""
-
-    def count(self, text: str) -> int:
-        if self._counter is None:
-            self._counter = up_to(self._checked if self._own_count else default_count(), self._budget)
-        return self._counter(text)
-
-    def _checked(self, text: str) -> int:
-        assert self._own_count
-        try:
-            return math.ceil(self._own_count(text))
-        except Exception as error:
-            raise InputError(f"count= must map a text to a number: {type(error).__name__}: {error}") from error
 
     def fit(
         self,

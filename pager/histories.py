@@ -5,6 +5,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import attrs
+
 from pager.data import Json
 from pager.errors import InputError
 from pager.formats import Format
@@ -15,6 +17,8 @@ from pager.session import Session
 from pager.transcript import Observations, Transcript, as_message, is_system
 
 REMEMBERED = 32
+WORTH_LEAVING, LEFT_PAGES = 100, 30_000
+"""A pager leaves a history of that many pages for its session's next one. An open store keeps so many in all."""
 
 
 class Histories:
@@ -24,6 +28,8 @@ class Histories:
         self._session, self._meter, self._observations, self._format = session, meter, observations, format
         self._recent: list[Transcript] = []
         self._held = Held(self.empty())
+        self._terms = session.store.erasures(), meter.count, observations, format
+        """Another pager's transcripts are of use only if these are equal."""
 
     def empty(self) -> Transcript:
         return Transcript(self._session, self._meter, self._observations)
@@ -48,6 +54,8 @@ class Histories:
 
     def _closest(self, history: Sequence[Any], start: int) -> Transcript:
         best, shared, size = self.empty(), 0, len(history) - start
+        if not self._recent:
+            self._inherit()
         for transcript in self._recent:
             if len(transcript.seen) >= max(shared, 1):
                 # Snapshots share their strings with the caller's messages, so this compares pointers, mostly.
@@ -61,6 +69,24 @@ class Histories:
             best = best.fork(shared)
         self._recent = [best, *(other for other in self._recent if other is not best)][:REMEMBERED]
         return best
+
+    def _inherit(self) -> None:
+        """Where a pager is made for each request, the last one has already hashed and counted most of the history."""
+        terms, left = self._session.store.left.pop(self._session.scope, (None, None))
+        if terms == self._terms:
+            self._recent.append(attrs.evolve(left.fork(len(left.seen)), session=self._session))
+
+    def release(self) -> None:
+        """Leave the latest history to the next pager. The garbage collector may call it, so it takes no lock."""
+        recent, self._recent, pages = self._recent, [], 0
+        if recent and WORTH_LEAVING <= len(recent[0]) <= LEFT_PAGES:
+            left = self._session.store.left
+            left[self._session.scope] = self._terms, recent[0]
+            for scope, (_, transcript) in reversed(left.copy().items()):
+                if (pages := pages + len(transcript)) > LEFT_PAGES:
+                    left.pop(scope, None)
+
+    __del__ = release
 
     def held(self) -> tuple[list[Json], Transcript]:
         """The messages that `add` was given, by any worker."""

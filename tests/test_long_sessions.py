@@ -1,9 +1,11 @@
 """What keeps a long session small and quick to resume must change nothing that a caller sees."""
 
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from runs import drive, histories, listing, opening, recall, turn, user, work
+from runs import count, drive, histories, listing, opening, recall, turn, user, work
 from stores import lose_journal, open_pager
 
 from pager import held
@@ -94,3 +96,35 @@ def test_resuming_reads_only_the_end_of_a_held_history(tmp_path, monkeypatch):
     with open_pager(tmp_path) as pager:
         assert pager.fit(tools=[]).messages == window.messages
     assert 0 < len(links) < 1000
+
+
+@pytest.mark.parametrize("between", ["nothing", "no close", "another counter", "an edit", "forget"])
+def test_a_new_pager_takes_over_what_the_last_one_counted(tmp_path, between):
+    counted, history = [], opening() + work(80)
+
+    def counter(text):
+        counted.append(text)
+        return count(text)
+
+    def request(store, history, count):
+        pager = open_pager(tmp_path / store, count=count)
+        window = pager.fit(json.loads(json.dumps(history)), tools=[])
+        if between != "no close":
+            pager.close()
+        return window.request
+
+    with open_pager(tmp_path / "web") as idle:  # as in a server, the store stays open
+        request("web", history, counter)
+        if between == "forget":
+            idle.forget()
+        else:
+            request("plain", history, count)
+        history = [*history, *work(8, 80)]
+        if between == "an edit":
+            history[7] = history[7] | {"content": "edited"}
+        counted.clear()
+        later = (lambda text: counter(text) + 1) if between == "another counter" else counter
+        sent = request("web", history, later)
+        recounted = listing(70) in counted
+        assert sent == request("plain", history, lambda text: later(text))
+    assert recounted == (between not in ("nothing", "no close"))
