@@ -44,7 +44,7 @@ class LanceBackend:
         create: bool = True,
     ) -> None:
         self._folder, self._lock = None if "://" in uri else Path(uri), lock
-        caches = lancedb.Session(index_cache_size_bytes=32 * 2**20, metadata_cache_size_bytes=8 * 2**20)  # not 7 GB
+        caches = lancedb.Session(index_cache_size_bytes=64 * 2**20, metadata_cache_size_bytes=8 * 2**20)  # not 7 GB
         self._db = lancedb.connect(
             uri, read_consistency_interval=timedelta(0), storage_options=storage_options or None, session=caches
         )
@@ -94,12 +94,12 @@ class LanceBackend:
             self._last = last = last + 1
         return last
 
-    def _volumes(self, session: str, **names: Sequence[str]) -> list[Volume]:
-        """Those that may hold such pages. The newest always may."""
+    def _volumes(self, session: str) -> list[Volume]:
+        """Those that may hold pages of the session. The newest always may."""
         every = [self._volume(number) for number in range(self._newest() + 1)]
         for volume in every[:-1]:
-            volume.note_full()
-        return [volume for volume in every[:-1] if volume.may_hold(session, **names)] + every[-1:]
+            volume.full = True
+        return [volume for volume in every if volume.may_hold(session)]
 
     def turn_over(self) -> None:
         """Start a new volume if the last is full. No write may be under way, nor due to be repeated."""
@@ -111,11 +111,8 @@ class LanceBackend:
         schema = tables.schema_of(*chunks.PLACE, ("vector", pa.list_(pa.float32(), size)))
         return self._table(f"vectors-{name}-{size}", schema), schema
 
-    def chunks(self, session: str, wanted: Any, columns: list[str], **names: Sequence[str]) -> Any:
-        """A session's rows that pass a filter. `names` say, by column, the values of which each must have one."""
-        found = self._volumes(session, **names)
-        rows = [tables.scan(volume.table, tables.both(volume.only(session), wanted), columns) for volume in found]
-        return pa.concat_tables(rows)
+    def chunks(self, session: str, wanted: Any, columns: list[str]) -> Any:
+        return pa.concat_tables(volume.scan(session, wanted, columns) for volume in self._volumes(session))
 
     def write(self, pages: Sequence[StoredPage], records: Sequence[Record]) -> None:
         rows = [row for page in pages for row in chunks.rows_of(page)]
@@ -123,7 +120,8 @@ class LanceBackend:
         tables.insert(self._log, _LOG, records)
 
     def pages(self, session: str, ids: Sequence[str]) -> dict[str, bytes]:
-        return chunks.originals(self.chunks(session, col("id").isin(list(ids)), chunks.CONTENT, id=ids)) if ids else {}
+        found = [volume.pages(session, ids) for volume in self._volumes(session)] if ids else []
+        return {key: data for pages in found for key, data in pages.items()}
 
     def records(self, scope: str, cursor: int = 0) -> tuple[list[Record], int]:
         version = self._log.version
@@ -141,9 +139,7 @@ class LanceBackend:
 
     def around(self, session: str, matches: Sequence[Match]) -> list[Match]:
         before, keys = [match.previous for match in matches], [match.key for match in matches]
-        near = (col("key").isin(before) | col("previous").isin(keys)) & (col("start") == 0) & (col("end") > 0)
-        rows = self.chunks(session, near, tables.MATCH_COLUMNS, key=before, previous=keys)
-        return [Match(score=0, **row) for row in rows.to_pylist()]
+        return [match for volume in self._volumes(session) for match in volume.around(session, keys, before)]
 
     def scopes(self) -> dict[str, str]:
         rows = tables.scan(self._log, col("scope") != "", ["scope", "row"])

@@ -1,7 +1,5 @@
 """One LanceDB table, looked after: its format, indexes, retries, compaction and erasure."""
 
-import ctypes
-import platform
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import Any
@@ -11,6 +9,7 @@ import tenacity
 from lancedb.expr import col
 from lancedb.index import FTS, BTree
 
+from pager.backends import heap
 from pager.backends.base import Match
 from pager.backends.folder import check_format
 
@@ -110,24 +109,27 @@ def scan(table: Any, wanted: Any, columns: list[str]) -> Any:
     return table.search().where(wanted).select(columns).to_arrow()
 
 
-def both(first: Any, second: Any) -> Any:
-    """Of two filters. The first may be None."""
-    return second if first is None else first & second
-
-
 @retry
-def best_pages(search: Callable[[], Any], score: str, ours: Any, limit: int) -> list[Match]:
-    """The best chunk of each of the first `limit` pages that a search gives, among the rows that pass `ours`."""
+def best_pages(search: Callable[[], Any], score: str, ours: Any, limit: int, places: Any = None) -> list[Match]:
+    """The best chunk of each of the first `limit` pages that a search gives, among the rows that pass `ours`.
+
+    `places` may have `MATCH_COLUMNS` of all rows, in the order of their ids, which spares reading them.
+    """
     best: dict[str, Match] = {}
     wanted, asked = ours, limit + limit // 4
     for _ in range(4):  # the chunks of a large page may crowd out all others, so look again without it
         query = search() if wanted is None else search().where(wanted)
-        rows = query.select([*MATCH_COLUMNS, score]).limit(asked).to_arrow().to_pydict()
-        for match in map(Match, rows["key"], rows["start"], rows["end"], rows[score], rows["previous"]):
+        found = query.select([*MATCH_COLUMNS, score] if places is None else [score]).with_row_id(True)
+        rows = found = found.limit(asked).to_arrow()
+        if places is not None:
+            rows = places.take(places["_rowid"].to_numpy().searchsorted(found["_rowid"].to_numpy()))
+        key, start, end, previous = rows.select(MATCH_COLUMNS).to_pydict().values()
+        for match in map(Match, key, start, end, found[score].to_pylist(), previous):
             best.setdefault(match.key, match)
-        if len(best) >= limit or len(rows["key"]) < asked:
+        if len(best) >= limit or len(rows) < asked:
             break
-        wanted, asked = both(ours, ~col("key").isin(list(best))), 2 * limit
+        others = ~col("key").isin(list(best))
+        wanted, asked = others if ours is None else ours & others, 2 * limit
     return list(best.values())[:limit]
 
 
@@ -135,20 +137,13 @@ def best_pages(search: Callable[[], Any], score: str, ours: Any, limit: int) -> 
 def tidy(table: Any, keep: timedelta) -> None:
     """Compact it, index its new rows, and remove versions older than `keep`."""
     if len(table.list_versions()) > 1:
-        table.optimize(cleanup_older_than=keep or _NO_TIME, compaction_options=_compaction(table))
-        _give_back_memory()
+        with heap.frugal():
+            table.optimize(cleanup_older_than=keep or _NO_TIME, compaction_options=_compaction(table))
 
 
 def _compaction(table: Any) -> dict[str, float]:
     """Small fragments are cheap to rewrite, but each one that a search reads from slows it."""
     return {"target_rows_per_fragment": 50_000 if "text" in table.schema.names else 10_000}
-
-
-def _give_back_memory() -> None:
-    """Indexing frees hundreds of MB on many threads, and glibc would keep it all."""
-    pa.default_memory_pool().release_unused()
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 @retry

@@ -1,51 +1,84 @@
 """Finding pages among several tables, without asking each for everything."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import numpy as np
 from lancedb.expr import col
 from lancedb.query import MatchQuery
 
-from pager.backends import tables
+from pager.backends import chunks, tables
 from pager.backends.base import Match
 
-_NAMES = ["id", "key", "previous"]
-_WIDTH = 40
-"""Names that are padded to one width sort by their pages' positions, so a volume holds a narrow range of them."""
+_FEW_SESSIONS = 4
+_PLACE = ["_rowid", "session", "id", *tables.MATCH_COLUMNS]
+
+
+class _Places:
+    """Where each chunk of a volume belongs, in memory, in the order of row ids."""
+
+    def __init__(self, table: Any) -> None:
+        self.version = table.version
+        self.rows = tables.scan(table, col("start") >= 0, _PLACE).sort_by("_rowid").combine_chunks()
+        self._hashes = {name: _hashed(self.rows[name].to_pylist()) for name in ("id", "key", "previous")}
+
+    def having(self, session: str, **names: Sequence[str]) -> list[dict[str, Any]]:
+        """The session's rows that have one of these values, by column."""
+        likely = np.any([np.isin(self._hashes[name], _hashed(names[name])) for name in names], axis=0)
+        rows = self.rows.take(np.flatnonzero(likely)).to_pylist()
+        return [row for row in rows if row["session"] == session and any(row[name] in names[name] for name in names)]
+
+
+def _hashed(values: Sequence[str]) -> Any:
+    return np.fromiter(map(hash, values), np.int64).astype(np.int32)
 
 
 class Volume:
-    """A table of chunks. Once it is full it gets no more, so what it holds can be noted."""
+    """A table of chunks. Once it is `full` it gets no more, so what it holds can be noted."""
 
     def __init__(self, table: Any) -> None:
-        self.table = table
-        self._ranges: dict[str, dict[str, Any]] | None = None
+        self.table, self.full = table, False
+        self._sessions: frozenset[str] | None = None
+        self._noted: _Places | None = None
 
-    def note_full(self) -> None:
-        if self._ranges is None:
-            rows = tables.scan(self.table, col("start") == 0, ["session", *_NAMES])
-            padded = pa.table({"session": rows["session"]} | {n: pc.utf8_lpad(rows[n], _WIDTH) for n in _NAMES})
-            ranges = padded.group_by("session", use_threads=False).aggregate([(name, "min_max") for name in _NAMES])
-            self._ranges = {row["session"]: row for row in ranges.to_pylist()}
+    def may_hold(self, session: str) -> bool:
+        if self.full and self._sessions is None:
+            names = tables.scan(self.table, col("start") == 0, ["session"])["session"].unique()
+            self._sessions = frozenset(names.to_pylist())
+        return self._sessions is None or session in self._sessions
 
-    def may_hold(self, session: str, **names: Iterable[str]) -> bool:
-        """Whether it may have pages of the session; if columns are named, with one of these values in one of them."""
-        if self._ranges is None or session not in self._ranges:
-            return self._ranges is None
-        spans = [(self._ranges[session][f"{name}_min_max"], values) for name, values in names.items()]
-        return not names or any(s["min"] <= v.rjust(_WIDTH) <= s["max"] for s, values in spans for v in values)
+    def _places(self) -> _Places | None:
+        """Only for a volume that is full of a few long sessions. Those span many, so reading from each adds up."""
+        if self._sessions is None or len(self._sessions) > _FEW_SESSIONS:
+            return None
+        if not self._noted or self._noted.version != self.table.version:  # a session may have been forgotten
+            self._noted = _Places(self.table)
+        return self._noted
 
-    def only(self, session: str) -> Any:
-        """The filter for a session's rows, or None if there are no others."""
-        return None if self._ranges and self._ranges.keys() == {session} else col("session") == session
+    def scan(self, session: str, wanted: Any, columns: list[str]) -> Any:
+        return tables.scan(self.table, wanted & (col("session") == session), columns)
+
+    def pages(self, session: str, ids: Sequence[str]) -> dict[str, bytes]:
+        if not (places := self._places()):
+            return chunks.originals(self.scan(session, col("id").isin(list(ids)), chunks.CONTENT))
+        rows = [row["_rowid"] for row in places.having(session, id=ids)]
+        return chunks.originals(tables.scan(self.table, col("_rowid").isin(rows), chunks.CONTENT)) if rows else {}
+
+    def around(self, session: str, keys: list[str], before: list[str]) -> list[Match]:
+        """The first chunks of the pages in `before`, and of those that follow `keys`."""
+        if places := self._places():
+            rows = places.having(session, key=before, previous=keys)
+        else:
+            near = (col("key").isin(before) | col("previous").isin(keys)) & (col("start") == 0)
+            rows = self.scan(session, near, tables.MATCH_COLUMNS).to_pylist()
+        return [Match(row["key"], 0, row["end"], 0, row["previous"]) for row in rows if not row["start"] and row["end"]]
 
     def search(self, session: str, words: str, limit: int) -> list[Match]:
         rarest = math.log(self.table.count_rows() + 2)  # scores grow with a volume's size
-        query = MatchQuery(words, "text")
-        found = tables.best_pages(lambda: self.table.search(query), "_score", self.only(session), limit)
+        query, places = MatchQuery(words, "text"), self._places()
+        ours = None if self._sessions == {session} else col("session") == session
+        found = tables.best_pages(lambda: self.table.search(query), "_score", ours, limit, places and places.rows)
         return [match._replace(score=match.score / rarest) for match in found]
 
 

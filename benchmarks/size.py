@@ -2,17 +2,20 @@
 
     python benchmarks/size.py session [--steps 100000]    one session, through `add` and `fit`
     python benchmarks/size.py store [--pages 1000000]     sessions of 1,000 pages each, through `add`
+    python benchmarks/size.py runs RUNS...                the disk that recorded runs take, as for `pager replay`
 
-The text is made up: words drawn by Zipf's law, with identifiers and numbers. It needs Linux, for /proc.
+Otherwise the text is made up: words drawn by Zipf's law, with identifiers and numbers. It needs Linux, for /proc.
 """
 
 import argparse
+import contextlib
 import gc
 import itertools
 import json
 import os
 import random
 import re
+import sqlite3
 import statistics
 import subprocess
 import sys
@@ -22,10 +25,13 @@ from collections import Counter
 from pathlib import Path
 
 from pager import Pager
+from pager.replay import read_runs
 
 BUDGET = 8000
 SESSION_PAGES = 1000
 SAMPLES = 200
+TRACE = {"events": "events", "step": "windows"}
+"""By kind of record: the events, and the windows that they refer to."""
 SYLLABLES = [first + second for first in "bcdfghjklmnprstvwz" for second in ("a", "e", "i", "o", "u", "an", "er")]
 
 
@@ -89,12 +95,27 @@ def many_sessions(store, writer, steps, ids):
         gc.collect()  # the last to close a store cleans it up
 
 
+def recorded(store, paths):
+    """Returns the bytes of text."""
+    size = 0
+    with open_pager(store, "idle"):
+        for number, run in enumerate(read_runs(paths)):
+            pager = open_pager(store, f"s{number}")
+            for index, message in enumerate(run.messages):
+                if index > 1 and message.get("role") == "assistant":
+                    pager.fit(tools=[])
+                size += len(pager.read(pager.add(message)).encode("utf-8", "replace"))
+        pager.close()
+        gc.collect()
+    return size
+
+
 def resident_mb():
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
 def grow(run, steps):
-    print("steps, then for the last tenth: median ms a step, mean CPU ms a step, median resident MB")
+    print("steps, then for the last tenth: median ms a step, mean CPU ms a step, median and highest resident MB")
     for tenth in range(1, 11):
         wall, cpu, memory = [], [], []
         for step, (seconds, busy) in enumerate(itertools.islice(run, steps // 10)):
@@ -102,8 +123,8 @@ def grow(run, steps):
             cpu.append(busy)
             if step % 100 == 0:
                 memory.append(resident_mb())
-        figures = 1000 * statistics.median(wall), 1000 * statistics.mean(cpu), statistics.median(memory)
-        print("{:>9,} {:8.3f} {:8.3f} {:6.0f}".format(tenth * steps // 10, *figures), flush=True)
+        figures = 1000 * statistics.median(wall), 1000 * statistics.mean(cpu), statistics.median(memory), max(memory)
+        print("{:>9,} {:8.3f} {:8.3f} {:6.0f} {:6.0f}".format(tenth * steps // 10, *figures), flush=True)
     for _ in run:  # it closes the store
         pass
 
@@ -135,9 +156,37 @@ def megabytes(path):
     return sum(file.stat().st_size for file in (path.rglob("*") if path.is_dir() else [path])) / 1e6
 
 
+def trace_megabytes(store, kind):
+    """What these records take in the journal and in a table of their own with the same indexes."""
+    import lancedb
+    import pyarrow.compute as pc
+    from lancedb.index import BTree
+
+    with contextlib.closing(sqlite3.connect(store / "journal.db")) as db, tempfile.TemporaryDirectory() as scratch:
+        ((journal,),) = db.execute("SELECT total(length(data)) FROM log WHERE kind = ?", [kind])
+        rows = lancedb.connect(store).open_table("log").to_arrow().filter(pc.field("kind") == kind)
+        table = lancedb.connect(scratch).create_table("log", rows)
+        for column in ("row", "scope") if len(rows) else ():
+            table.create_index(column, config=BTree())
+        return journal / 1e6 + megabytes(Path(scratch))
+
+
+def show_disk(store, size):
+    parts, text = Counter(), size / 1e6
+    for path in store.iterdir():
+        parts[re.split("[-.]", path.name)[0]] += megabytes(path)
+    left = parts.total()
+    print(f"disk: {left:.1f} MB for {text:.1f} MB of text, {left / text:.2f} times:", end=" ")
+    print(", ".join(f"{name} {size:.1f}" for name, size in parts.items() if size >= 0.05))
+    for kind, name in TRACE.items():
+        left -= (share := trace_megabytes(store, kind))
+        print(f"  less {share:.1f} MB of {name}: {left:.1f} MB, {left / text:.2f} times", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=["session", "store", "resume"])
+    parser.add_argument("what", choices=["session", "store", "runs", "resume"])
+    parser.add_argument("runs", nargs="*", type=Path)
     parser.add_argument("--steps", type=int, default=100_000)
     parser.add_argument("--pages", type=int, default=1_000_000)
     parser.add_argument("--store", type=Path, help="a new folder, to keep the store in")
@@ -147,13 +196,11 @@ def main():
         return resume(options.store, options.session)
     with tempfile.TemporaryDirectory() as scratch:
         store, writer, ids = options.store or Path(scratch), Writer(), []
+        if options.what == "runs":
+            return show_disk(store, recorded(store, options.runs))
         run, steps = (one_session, options.steps) if options.what == "session" else (many_sessions, options.pages // 2)
         grow(run(store, writer, steps, ids), steps)
-        parts = Counter()
-        for path in store.iterdir():
-            parts[re.split("[-.]", path.name)[0]] += megabytes(path)
-        print(f"disk: {sum(parts.values()):.0f} MB for {writer.size / 1e6:.0f} MB of text:", end=" ")
-        print(", ".join(f"{name} {size:.0f}" for name, size in parts.items() if size >= 0.5), flush=True)
+        show_disk(store, writer.size)
         subprocess.run([sys.executable, __file__, "resume", "--store", store, "--session", ids[-1][0]], check=True)
         ids = writer.rng.choices(ids, k=SAMPLES)
         pagers = {session: open_pager(store, session) for session, _ in ids}

@@ -274,6 +274,8 @@ def test_a_search_of_many_volumes_gives_the_best_of_all(tmp_path, monkeypatch):
     edges = [Match("k59", 0, 1, 1, "k58"), Match("k120", 0, 1, 1, "k119")]
     assert {match.key for match in backend.around("s", edges)} == {"k58", "k60", "k119", "k121"}
     assert backend.pages("s", ["i9", "i99", "i100", "i239", "i240"]).keys() == {"k9", "k99", "k100", "k239"}
+    backend.forget(["s"])
+    assert backend.around("s", edges) == backend.search("s", "needle", 5) == []
 
 
 def test_tables_are_compacted_and_indexed_by_themselves(store, quick, monkeypatch):
