@@ -110,27 +110,33 @@ def scan(table: Any, wanted: Any, columns: list[str]) -> Any:
 
 
 @retry
-def best_pages(search: Callable[[], Any], score: str, ours: Any, limit: int, places: Any = None) -> list[Match]:
+def best_pages(search: Callable[[], Any], more: list[str], ours: Any, limit: int, places: Any = None) -> Any:
     """The best chunk of each of the first `limit` pages that a search gives, among the rows that pass `ours`.
 
-    `places` may have `MATCH_COLUMNS` of all rows, in the order of their ids, which spares reading them.
+    They have `MATCH_COLUMNS` and `more`. `places` may have the former for all rows, in the order of their ids.
     """
-    best: dict[str, Match] = {}
+    best, keys = [], set[str]()
     wanted, asked = ours, limit + limit // 4
     for _ in range(4):  # the chunks of a large page may crowd out all others, so look again without it
-        query = search() if wanted is None else search().where(wanted)
-        found = query.select([*MATCH_COLUMNS, score] if places is None else [score]).with_row_id(True)
-        rows = found = found.limit(asked).to_arrow()
+        query = (search() if wanted is None else search().where(wanted)).with_row_id(True).limit(asked)
+        rows = query.select([*MATCH_COLUMNS, *more] if places is None else more).to_arrow()
         if places is not None:
-            rows = places.take(places["_rowid"].to_numpy().searchsorted(found["_rowid"].to_numpy()))
-        key, start, end, previous = rows.select(MATCH_COLUMNS).to_pydict().values()
-        for match in map(Match, key, start, end, found[score].to_pylist(), previous):
-            best.setdefault(match.key, match)
-        if len(best) >= limit or len(rows) < asked:
+            found = places.take(places["_rowid"].to_numpy().searchsorted(rows["_rowid"].to_numpy()))
+            rows = pa.table({name: found[name] for name in MATCH_COLUMNS} | {name: rows[name] for name in more})
+        first = {key: index for index, key in reversed(list(enumerate(rows["key"].to_pylist())))}
+        best.append(rows.take(pa.array(sorted(first.values()), pa.int32())))
+        keys.update(first)
+        if len(keys) >= limit or len(rows) < asked:
             break
-        others = ~col("key").isin(list(best))
+        others = ~col("key").isin(list(keys))
         wanted, asked = others if ours is None else ours & others, 2 * limit
-    return list(best.values())[:limit]
+    return pa.concat_tables(best).slice(0, limit)
+
+
+def matches(rows: Any, scores: Any) -> list[Match]:
+    """Of rows with `MATCH_COLUMNS`, and an array of their scores."""
+    key, start, end, previous = rows.select(MATCH_COLUMNS).to_pydict().values()
+    return list(map(Match, key, start, end, scores.tolist(), previous))
 
 
 @retry

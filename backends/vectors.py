@@ -16,6 +16,8 @@ from pager.backends.lance import LanceBackend
 
 EMBEDDED_CHUNKS = 32
 """Of each page. The rest of a larger one is found by its text."""
+COMMON = 0.45
+"""A session's pages share a subject and a style, which say nothing of which is wanted."""
 _BATCH = 64  # an exit waits for the batch that is under way
 _PLACE = ["row", "session", "key", "previous", "start", "end"]
 
@@ -39,7 +41,7 @@ class Vectors:
         size = self._size or vectors.shape[-1]
         if vectors.shape != (len(texts), size) or not size or not np.isfinite(vectors).all():
             raise EmbedderError("it must return a vector of numbers for each text, all of one size")
-        return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+        return _unit(vectors)
 
     def _table(self, backend: LanceBackend) -> tuple[Any, Any]:
         return backend.vectors(name_of(self.embed), self._size)
@@ -66,10 +68,20 @@ class Vectors:
                 tables.insert(table, schema, [(*map(chunk.get, _PLACE), vector) for chunk, vector in made])
 
     def search(self, backend: LanceBackend, session: str, query: str, limit: int) -> list[Match]:
-        """The nearest pages, scored by cosine."""
+        """The nearest pages, scored by cosine once some of what they all have in common is taken away."""
         table, vector = self._table(backend)[0], self._of([query[:CHUNK].encode("utf-8", "replace").decode()])[0]
         if not vector.any():
             return []
         ours = col("session") == session
-        nearest = tables.best_pages(lambda: table.search(vector).distance_type("dot"), "_distance", ours, limit)
-        return [match._replace(score=1 - match.score) for match in nearest if match.score < 1]
+        more = ["_distance", "vector"]
+        nearest = tables.best_pages(lambda: table.search(vector).distance_type("dot"), more, ours, limit)
+        if not len(nearest := nearest.filter(pc.less(nearest["_distance"], 1))):
+            return []
+        vectors = pc.list_flatten(nearest["vector"]).to_numpy().reshape(len(nearest), -1)
+        common = COMMON * vectors.mean(axis=0)
+        scores = _unit(vectors - common) @ _unit(vector - common)
+        return sorted(tables.matches(nearest, scores), key=lambda match: -match.score)
+
+
+def _unit(vectors: Any) -> Any:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

@@ -77,9 +77,9 @@ class Volume:
     def search(self, session: str, words: str, limit: int) -> list[Match]:
         rarest = math.log(self.table.count_rows() + 2)  # scores grow with a volume's size
         query, places = MatchQuery(words, "text"), self._places()
-        ours = None if self._sessions == {session} else col("session") == session
-        found = tables.best_pages(lambda: self.table.search(query), "_score", ours, limit, places and places.rows)
-        return [match._replace(score=match.score / rarest) for match in found]
+        ours = None if self._sessions == frozenset([session]) else col("session") == session
+        found = tables.best_pages(lambda: self.table.search(query), ["_score"], ours, limit, places and places.rows)
+        return tables.matches(found, found["_score"].to_numpy() / rarest)
 
 
 def search(volumes: Sequence[Volume], session: str, words: str, limit: int) -> list[Match]:

@@ -207,6 +207,8 @@ def main():
         print(f"read: {median_ms((pagers[session].read, id) for session, id in ids):.1f} ms")
         queries = [(pagers[session], " ".join(pagers[session].read(id).split()[4:10])) for session, id in ids]
         print(f"search, for six words of a page: {median_ms((p.search, query) for p, query in queries):.1f} ms")
+        for pager in pagers.values():
+            pager.close()
     return None
 
 
