@@ -252,9 +252,13 @@ class Journal:
     def trim(self, rows: int, size: int) -> None:
         """Drop flushed pages, but for the newest `rows`, or as many of those as make `size` bytes."""
         sizes = self._query("SELECT seq, length(data) FROM pages ORDER BY seq DESC LIMIT ?", rows + 1)
-        kept = max(1, min(rows, _fitting(sizes, size)))  # the last one stays, or its number would be used again
+        kept = min(rows, _fitting(sizes, size))
         if kept < len(sizes):
             self.set_mark("trimmed", 1)
+        if sizes and not kept:  # the last row stays, emptied, or its number would be used again
+            empty = "session = '', id = '', key = seq, previous = '', data = x'', text = x''"
+            self._query(f"UPDATE pages SET {empty} WHERE seq = ? AND seq <= ?", sizes[0][0], self.mark("pages"))
+        if (kept := max(1, kept)) < len(sizes):
             oldest = f"SELECT seq FROM pages WHERE seq <= ? ORDER BY seq LIMIT {_BATCH}"  # a few at a time: steps wait
             while self._query(
                 f"DELETE FROM pages WHERE seq IN ({oldest}) RETURNING seq", min(sizes[kept][0], self.mark("pages"))

@@ -253,6 +253,18 @@ def test_old_pages_leave_the_journal_and_fill_volumes(store, monkeypatch):
         assert pager.fit(tools=[]).messages == window.messages
 
 
+def test_the_clean_up_leaves_less_than_twice_the_text(store, monkeypatch):
+    monkeypatch.setattr(flusher, "RESTING_BYTES", 100_000)
+    texts = [listing(number, 100) for number in range(200)] + [listing(200, 40_000)]
+    with open_pager(store) as pager:
+        for text in texts:
+            id = pager.add(user(text))
+    assert sum(map(len, files(store).values())) < 2 * sum(map(len, texts))
+    with open_pager(store) as pager:
+        later = pager.add(said("afterwards"))
+        assert pager.read(id) == texts[-1] and pager.search("afterwards")[0].id == later
+
+
 def test_a_backlog_is_flushed_without_waiting(store, monkeypatch):
     for name, value in {"TICK_SECONDS": 0.02, "FLUSH_SECONDS": 1000, "BACKLOG": 10}.items():
         monkeypatch.setattr(flusher, name, value)
