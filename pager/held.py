@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pager import formats
@@ -56,9 +56,10 @@ class Held:
                     pages = held.append(held.parse(message, format))
                     held.mark_stored(pages)
                 records = [session.record("add", [held.format and held.format.name, *(page.key for page in pages)])]
+                stored = [held.stored(page) for page in pages]
                 if len(held) // MILE > length // MILE:
                     records.append(self._mile())
-                session.write([held.stored(page) for page in pages], records)
+                session.write(stored, records)
         except BaseException:
             if length is not None:
                 self._transcript.truncate(length)
@@ -96,14 +97,15 @@ class Held:
                 at, chain = at + 1, chained(chain, key)
                 self._keys[at], self._chain[at] = key, chain
             if at == end:
-                return
-        raise StoreError(f"page {at + 1} is missing from session {self._session.name!r}")
+                break
+        if at < position:  # it may fall short of `end`, while a message is being added
+            raise StoreError(f"page {at + 1} is missing from session {self._session.name!r}")
 
 
 class _Sparse(list[Any]):
     """A list in which None stands for an item that `fill` will put in place when it is asked for."""
 
-    def __init__(self, items: list[str], fill: Any) -> None:
+    def __init__(self, items: list[str], fill: Callable[[int], None]) -> None:
         super().__init__(items)
         self._fill = fill
 

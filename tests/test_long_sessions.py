@@ -83,6 +83,19 @@ def test_a_held_history_resumes_from_its_last_mile(tmp_path, source):
     assert sent == expected
 
 
+def test_messages_of_many_pages_may_cross_miles(tmp_path):
+    messages = [user("Scan them all.")]
+    for size in (3, 5, 20, 2, 7, 4, 6):
+        ids = [f"c{len(messages)}_{number}" for number in range(size)]
+        calls = [{"type": "tool_use", "id": id, "name": "scan", "input": {}} for id in ids]
+        results = [{"type": "tool_result", "tool_use_id": id, "content": id} for id in ids]
+        messages += [{"role": "assistant", "content": calls}, {"role": "user", "content": results}]
+    with open_pager(tmp_path, "whole") as whole:
+        for message in messages:
+            open_pager(tmp_path).add(message)
+        assert open_pager(tmp_path).fit(tools=[]).messages == whole.fit(messages, tools=[]).messages
+
+
 def test_resuming_reads_only_the_end_of_a_held_history(tmp_path, monkeypatch):
     monkeypatch.setattr(held, "MILE", 100)
     with open_pager(tmp_path) as pager:
