@@ -85,7 +85,9 @@ class LanceBackend:
     def _volume(self, number: int) -> Volume:
         if number not in self._known:
             name = f"pages-{number}" if number else "pages" + self._suffix
-            self._known[number] = Volume(self._table(name, chunks.SCHEMA))
+            self._known[number] = Volume(
+                self._table(name, chunks.SCHEMA), self._folder and self._folder / f"{name}.lance"
+            )
         return self._known[number]
 
     def _newest(self) -> int:
@@ -120,7 +122,7 @@ class LanceBackend:
         tables.insert(self._log, _LOG, records)
 
     def pages(self, session: str, ids: Sequence[str]) -> dict[str, bytes]:
-        found = [volume.pages(session, ids) for volume in self._volumes(session)] if ids else []
+        found = volumes.each(lambda volume: volume.pages(session, ids), self._volumes(session)) if ids else []
         return {key: data for pages in found for key, data in pages.items()}
 
     def records(self, scope: str, cursor: int = 0) -> tuple[list[Record], int]:

@@ -1,8 +1,12 @@
 """Finding pages among several tables, without asking each for everything."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 from lancedb.expr import col
@@ -11,7 +15,9 @@ from lancedb.query import MatchQuery
 from pager.backends import chunks, tables
 from pager.backends.base import Match
 
-_FEW_SESSIONS = 4
+T = TypeVar("T")
+
+_FEW_SESSIONS, _THREADS = 4, 4
 _PLACE = ["_rowid", "session", "id", *tables.MATCH_COLUMNS]
 
 
@@ -19,7 +25,6 @@ class _Places:
     """Where each chunk of a volume belongs, in memory, in the order of row ids."""
 
     def __init__(self, table: Any) -> None:
-        self.version = table.version
         self.rows = tables.scan(table, col("start") >= 0, _PLACE).sort_by("_rowid").combine_chunks()
         self._hashes = {name: _hashed(self.rows[name].to_pylist()) for name in ("id", "key", "previous")}
 
@@ -37,10 +42,11 @@ def _hashed(values: Sequence[str]) -> Any:
 class Volume:
     """A table of chunks. Once it is `full` it gets no more, so what it holds can be noted."""
 
-    def __init__(self, table: Any) -> None:
-        self.table, self.full = table, False
+    def __init__(self, table: Any, folder: Path | None) -> None:
+        """`folder` is the table's own. One on an object store has none, and is never full."""
+        self.table, self._folder, self.full = table, folder, False
         self._sessions: frozenset[str] | None = None
-        self._noted: _Places | None = None
+        self._noted: tuple[list[str], _Places] | None = None
 
     def may_hold(self, session: str) -> bool:
         if self.full and self._sessions is None:
@@ -50,11 +56,13 @@ class Volume:
 
     def _places(self) -> _Places | None:
         """Only for a volume that is full of a few long sessions. Those span many, so reading from each adds up."""
-        if self._sessions is None or len(self._sessions) > _FEW_SESSIONS:
+        if not self._folder or self._sessions is None or len(self._sessions) > _FEW_SESSIONS:
             return None
-        if not self._noted or self._noted.version != self.table.version:  # a session may have been forgotten
-            self._noted = _Places(self.table)
-        return self._noted
+        # A session may have been forgotten since. Asking LanceDB for the version takes far longer than this.
+        versions = sorted(os.listdir(self._folder / "_versions"))
+        if not self._noted or self._noted[0] != versions:
+            self._noted = versions, _Places(self.table)
+        return self._noted[1]
 
     def scan(self, session: str, wanted: Any, columns: list[str]) -> Any:
         return tables.scan(self.table, wanted & (col("session") == session), columns)
@@ -75,17 +83,35 @@ class Volume:
         return [Match(row["key"], 0, row["end"], 0, row["previous"]) for row in rows if not row["start"] and row["end"]]
 
     def search(self, session: str, words: str, limit: int) -> list[Match]:
-        rarest = math.log(self.table.count_rows() + 2)  # scores grow with a volume's size
         query, places = MatchQuery(words, "text"), self._places()
+        rarest = math.log(2 + (len(places.rows) if places else self.table.count_rows()))  # scores grow with the size
         ours = None if self._sessions == frozenset([session]) else col("session") == session
         found = tables.best_pages(lambda: self.table.search(query), ["_score"], ours, limit, places and places.rows)
         return tables.matches(found, found["_score"].to_numpy() / rarest)
 
 
+def each(job: Callable[[Volume], T], volumes: Sequence[Volume]) -> list[T]:
+    """Several at a time. An executor would not do: it refuses work once the main thread has ended."""
+    if len(volumes) <= 2:
+        return list(map(job, volumes))
+    jobs = [(volume, Future[T]()) for volume in volumes]
+
+    def work(first: int) -> None:
+        for volume, future in jobs[first::_THREADS]:
+            try:
+                future.set_result(job(volume))
+            except BaseException as error:
+                future.set_exception(error)
+
+    for first in range(min(_THREADS, len(jobs))):
+        threading.Thread(target=work, args=[first], name="pager-read").start()
+    return [future.result() for _, future in jobs]
+
+
 def search(volumes: Sequence[Volume], session: str, words: str, limit: int) -> list[Match]:
     """Each row that is read costs time. So a volume is asked for its share, and for more only if that all counted."""
     share = min(limit, 10 + 3 * limit // (2 * len(volumes)))
-    found = [volume.search(session, words, share) for volume in volumes]
+    found = each(lambda volume: volume.search(session, words, share), volumes)
     for number, volume in enumerate(volumes):
         if share < limit and len(some := found[number]) == share:
             ahead = sum(match.score >= some[-1].score for matches in found for match in matches)
