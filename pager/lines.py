@@ -17,6 +17,9 @@ _EXACT = re.compile(r"[\d_./@]|[a-z][A-Z]|^[A-Z]{5}")
 _MARKUP = re.compile(r"\W*|</?[\w-]+>(?:\w*</[\w-]+>)?")
 # Where to break a line that has no escaped newline or JSON record, in order of preference.
 _BREAKS = ("],", ". ", "。", '",', ",", " ")
+_PIECE = 120
+_RECORD_END = re.compile(r"\}\]?,")
+_GAP = re.compile("[ ,]")
 _PROSE_WORD = re.compile(r"[^\W\d_]{3,}")
 
 
@@ -42,7 +45,7 @@ def line_spans(text: str, start: int = 0, end: int | None = None) -> list[Span]:
         return line_spans(text, start, start + SCANNED) + line_spans(text, end - SCANNED, end)
     spans: list[Span] = []
     for line in text[start:end].split("\n"):
-        if len(line) > LONGEST_LINE:
+        if len(line) > LONGEST_LINE or (line[:2] in ('{"', "[{") and len(line) > _PIECE):
             spans += _pieces(text, start, start + len(line))
         elif line and not line.isspace():
             spans.append((start, start + len(line)))
@@ -53,12 +56,18 @@ def line_spans(text: str, start: int = 0, end: int | None = None) -> list[Span]:
 def _pieces(text: str, start: int, end: int) -> list[Span]:
     pieces = []
     while start < end:
-        stop = limit = min(end, start + LONGEST_LINE)
-        if (found := text.find("\\n", start + 1, limit)) >= 0 or (found := text.find("},", start + 40, limit)) >= 0:
+        limit = min(end, start + _PIECE)
+        if (found := text.find("\\n", start + 1, min(end, start + LONGEST_LINE))) >= 0:
             stop = found + 2
-        elif limit < end:
-            cuts = (at + len(sign) for sign in _BREAKS if (at := text.rfind(sign, start + 40, limit)) >= 0)
-            stop = next(cuts, limit)
+        elif record := _RECORD_END.search(text, start + _PIECE // 6, limit):
+            stop = record.end()
+        elif limit == end:
+            stop = end
+        elif cuts := [at + len(sign) for sign in _BREAKS if (at := text.rfind(sign, start + _PIECE // 3, limit)) >= 0]:
+            stop = cuts[0]
+        else:  # never in the middle of a URL
+            furthest = min(end, start + 2 * LONGEST_LINE)
+            stop = gap.start() if (gap := _GAP.search(text, limit, furthest)) else furthest
         pieces.append((start, stop))
         start = stop
     return pieces

@@ -19,8 +19,8 @@ from pager.transcript import is_recall
 
 WANTED = 1.0
 """Pages with at least this salience are kept whole before any excerpts are chosen."""
-POINTER_SHARE = 0.015
-LATEST_SHARE = 0.15
+POINTER_SHARE = 0.005
+LATEST_SHARE = 0.06
 SUMMARY_SHARE = 0.35
 FOLD_SHARE = 0.3
 COMMITMENT_SHARE = 0.05

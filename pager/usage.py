@@ -3,6 +3,7 @@
 import array
 import itertools
 import re
+import string
 from collections.abc import Sequence
 
 import attrs
@@ -16,15 +17,17 @@ from pager.pages import Page
 
 Ints = npt.NDArray[np.intp]
 Floats = npt.NDArray[np.float64]
+Flags = npt.NDArray[np.bool_]
 
 ACTION, PROSE, USER, OUTPUT, REMOVED = range(5)
 """Where a line stands: in a call or a fenced command, in the rest of a reply, in a user's words, in tool output,
 or in the text that an edit takes out of a file."""
 
 SHORTEST_TERM = 5
-LONG_LINE = 20
+LONG_LINE = 24
 _WORD_OR_BREAK = re.compile(r"\n|\w[\w./@:-]{3,}\w")
 _GUTTER = re.compile(r"^(?:[\w./-]+[:-](?=\d+[:-]))?[ \t]*\d+(?:[:→\t|-]| {2})|^[+-](?=\s)", re.M)
+_SORTS = bytes.maketrans((string.ascii_letters + string.digits).encode(), b"a" * 26 + b"A" * 26 + b"9" * 10)
 _BREAK = -1
 _STALE_WORDS = 400_000
 
@@ -53,6 +56,8 @@ class Lines:
     """The same, but only the first time in each page."""
     term_length: Ints
     """For each term, in characters."""
+    term_shape: Ints
+    """Equal for identifiers made of the same sorts of character, such as two dates or two URLs. 0 for a line."""
 
     @property
     def terms(self) -> int:
@@ -61,11 +66,12 @@ class Lines:
 
 class _Numbers(dict[str, int]):
     def __init__(self) -> None:
-        self.lengths = array.array("i")
+        self.lengths, self.shapes = array.array("i"), array.array("i")
 
     def __missing__(self, text: str) -> int:
         self[text] = number = len(self)
         self.lengths.append(len(text))
+        self.shapes.append(0)
         return number
 
 
@@ -76,15 +82,21 @@ class _Terms(dict[str, tuple[int, ...]]):
         super().__init__({"\n": (_BREAK,)})
         self.numbers = _Numbers()
         self.numbers[""]  # term 0 stands for none
+        self._shapes = {frozenset[int](): 0}
 
     def __missing__(self, word: str) -> tuple[int, ...]:
-        found: tuple[int, ...] = (self.numbers[word],) if is_identifier(word) else ()
+        found: tuple[int, ...] = (self._identifier(word),) if is_identifier(word) else ()
         if found and (":" in word or "/" in word):
             parts = dict.fromkeys([*word.split(":"), word.rpartition("/")[2]])
             wanted = (part for part in parts if SHORTEST_TERM <= len(part) < len(word) and is_identifier(part))
-            found += tuple(self.numbers[part] for part in wanted)
+            found += tuple(map(self._identifier, wanted))
         self[word] = found
         return found
+
+    def _identifier(self, word: str) -> int:
+        number, sorts = self.numbers[word], frozenset(word.encode("ascii", "replace").translate(_SORTS))
+        self.numbers.shapes[number] = self._shapes.setdefault(sorts, len(self._shapes))
+        return number
 
 
 class LineIndex:
@@ -92,13 +104,13 @@ class LineIndex:
 
     def __init__(self) -> None:
         self._terms = _Terms()
-        self._pages: dict[str, tuple[Ints, Ints, float]] = {}
+        self._pages: dict[str, tuple[Ints, Ints, Floats]] = {}
 
     def lines(self, pages: Sequence[Page]) -> Lines:
         if len(self._terms) + len(self._terms.numbers) > _STALE_WORDS or len(self._pages) > 2000 + 2 * len(pages):
             self._terms, self._pages = _Terms(), {}
         self._read([page for page in pages if page.key not in self._pages])
-        tables, uses, density = zip(*[self._pages[page.key] for page in pages], strict=True)
+        tables, uses, tokens = zip(*[self._pages[page.key] for page in pages], strict=True)
         start, end, place, indented, text_term, use_count = np.concatenate(tables).T.copy()
         use_term, use_first = np.concatenate(uses).T.copy()
         page = np.repeat(np.arange(len(pages)), list(map(len, tables)))
@@ -107,7 +119,7 @@ class LineIndex:
             page=page,
             start=start,
             end=end,
-            tokens=(end - start + 1) * np.array(density)[page],
+            tokens=np.concatenate(tokens),
             place=place,
             indented=indented,
             text_term=text_term,
@@ -116,6 +128,7 @@ class LineIndex:
             first_line=use_line[first := use_first > 0],
             first_term=use_term[first],
             term_length=np.array(self._terms.numbers.lengths, np.intp),
+            term_shape=np.array(self._terms.numbers.shapes, np.intp),
         )
 
     def _read(self, pages: list[Page]) -> None:
@@ -143,13 +156,17 @@ class LineIndex:
         uses = np.stack([terms, np.zeros_like(terms)])
         page_of_use = np.repeat(np.repeat(np.arange(len(pages)), list(map(len, spans))), table[5])
         uses[1, np.unique(page_of_use * len(numbers) + terms, return_index=True)[1]] = 1
+        # Indentation takes one token, however deep it is.
+        sizes = np.fromiter(map(len, map(str.lstrip, joined.split("\n")[:-1])), float, len(bare)) + 2 + 4 * table[3]
         line = use = 0
         for page, some in zip(pages, spans, strict=True):
             lines = table[:, line : line + len(some)]
             _place(page, lines[0], lines[1], lines[2])
+            size = sizes[line : line + len(some)]
+            tokens = size * _tokens_per_character(page) * (lines[1] - lines[0] + 1).sum() / (size.sum() or 1)
             line += len(some)
             end = breaks[line - 1] + 1 if some else use
-            self._pages[page.key] = lines.T.copy(), uses[:, use:end].T.copy(), _tokens_per_character(page)
+            self._pages[page.key] = lines.T.copy(), uses[:, use:end].T.copy(), tokens
             use = end
 
 

@@ -3,49 +3,62 @@
 from collections.abc import Sequence
 
 import numpy as np
-import numpy.typing as npt
 
+from pager.outdated import file_name
 from pager.pages import Page, Span
-from pager.policies.heat import around, signals, sums_by
+from pager.policies.heat import signals, sums_by
 from pager.step import Step
-from pager.usage import REMOVED, Floats, Ints
+from pager.usage import REMOVED, Flags, Floats, Ints
 
 POINTER_TOKENS = 10
-GAP_TOKENS = 0.8
-SHORT_LINE = 0.1
-"""What a line too short to be a term is worth, beside a long one: a row of a table, a closing bracket."""
-BLOCK = 0.2
-"""How much of a line's rank comes from its neighbours, which keeps blocks together."""
+GAP_TOKENS = 0.4
+BRIDGE = 0.3
+"""The share of its heat that a short or a repeated line keeps where it closes a hole: a row of a table, an `else`."""
 
 
 def hottest_lines(pages: Sequence[Page], step: Step, tokens: int) -> dict[str, list[Span]]:
     lines = step.lines
     if not len(lines.page):
         return {}
-    found = signals(step)
-    heat = np.zeros(lines.terms)
-    heat[found.terms], line_heat = found.heat()
-    shown = _shown(step)
-    heat[lines.use_term[shown[lines.use_line]]] = 0
-    removed = np.zeros(lines.terms, bool)
-    removed[found.terms] = lines.place[found.newest] == REMOVED
-    offered = {page.position for page in pages}
+    found, shown, offered = signals(step), _shown(step), {page.position for page in pages}
     free = np.array([page.position in offered for page in step.pages])[lines.page]
-    free &= ~shown & ~removed[lines.text_term] & (lines.place != REMOVED)
+    free &= ~shown & ~_removed(step, found.newest)
+    line_heat, heat = found.heat()
+    line_heat *= free
+    np.maximum.at(heat, lines.text_term, line_heat)
+    heat[lines.use_term[shown[lines.use_line]]] = heat[0] = 0
 
     cost = lines.tokens + GAP_TOKENS
-    value, density = _marginal(step, heat, SHORT_LINE * line_heat * (lines.text_term == 0), cost, free)
+    density = _bridged(_marginal(step, heat, cost, free), BRIDGE * line_heat / cost)
     order = _best_first(density, tokens)
     taken = _take(order, lines.page, cost, tokens)
     if 0 < len(taken) < len(order):  # a page must be worth its pointer too
         bar = density[taken[-1]]
-        surplus = sums_by(lines.page[taken], value[taken] - bar * cost[taken], len(step.pages))
+        surplus = sums_by(lines.page[taken], (density[taken] - bar) * cost[taken], len(step.pages))
         worthwhile = order[(surplus > bar * POINTER_TOKENS)[lines.page[order]]]
         taken = _take(worthwhile, lines.page, cost, tokens) if len(worthwhile) else taken
     return _spans(step, taken)
 
 
-def _shown(step: Step) -> npt.NDArray[np.bool_]:
+def _removed(step: Step, newest: Ints) -> Flags:
+    """For each line, whether an edit has taken it out. It still stands in a page that is of some other file."""
+    lines = step.lines
+    last = newest[lines.text_term]
+    removed: Flags = (lines.place == REMOVED) | ((lines.place[last] == REMOVED) & (lines.text_term > 0))
+    if removed.any():
+        numbers = {"": 0}
+        file = np.array([numbers.setdefault(_only_file(page), len(numbers)) for page in step.pages])[lines.page]
+        removed &= (lines.place == REMOVED) | (file == file[last]) | (file * file[last] == 0)
+    return removed
+
+
+def _only_file(page: Page) -> str:
+    touched = [call.files for call in ([page.source] if page.source else page.calls)]
+    paths = [path for files in touched for path in (*files.read, *files.edited, *files.replaced)]
+    return file_name(paths[0]) if len(paths) == 1 else ""
+
+
+def _shown(step: Step) -> Flags:
     """For each line, whether the window will hold it anyway."""
     lines, index = step.lines, {page.position: index for index, page in enumerate(step.pages)}
     shown = np.array([page.position in step.whole for page in step.pages])[lines.page]
@@ -61,10 +74,8 @@ def _shown(step: Step) -> npt.NDArray[np.bool_]:
     return shown
 
 
-def _marginal(
-    step: Step, heat: Floats, base: Floats, cost: Floats, free: npt.NDArray[np.bool_]
-) -> tuple[Floats, Floats]:
-    """Each line's value, and its rank, once every term counts only for the best line that holds it.
+def _marginal(step: Step, heat: Floats, cost: Floats, free: Flags) -> Floats:
+    """Each line's heat for each token, once every term counts only for the best line that holds it.
 
     Two rounds of this come close to greedy set cover, and need no loop over lines.
     """
@@ -72,15 +83,20 @@ def _marginal(
     live = free[lines.use_line] & (heat[lines.use_term] > 0)
     use_line, use_term = lines.use_line[live], lines.use_term[live]
     use_heat, newer = heat[use_term], 1 + 1e-9 * np.arange(len(cost))  # of equal lines, the newest wins
-    value = sums_by(use_line, use_heat, len(cost))
-    density = value / cost
+    density = sums_by(use_line, use_heat, len(cost)) / cost
     for _ in range(2):
         rank, best = (density * newer)[use_line], np.zeros(lines.terms)
         np.maximum.at(best, use_term, rank)
-        value = sums_by(use_line, use_heat * (rank == best[use_term]), len(cost)) + base * free
-        density = value / cost
-        density = (1 - BLOCK) * density + BLOCK * np.minimum(around(density, 2), 4 * density)
-    return value, density
+        density = sums_by(use_line, use_heat * (rank == best[use_term]), len(cost)) / cost
+    return density
+
+
+def _bridged(density: Floats, most: Floats) -> Floats:
+    """Raise each line, up to `most`, to the rank at which it would have a quoted line close by on both sides."""
+    padded = np.concatenate([[0, 0], density, [0, 0]])
+    pairs = np.maximum(padded[:-1], padded[1:])
+    raised: Floats = np.maximum(density, np.minimum(most, np.minimum(pairs[:-3], pairs[3:])))
+    return raised
 
 
 def _best_first(density: Floats, tokens: int) -> Ints:

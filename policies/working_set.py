@@ -23,7 +23,7 @@ class WorkingSet(Policy):
     """A few pages stay whole. The rest of the room goes to the lines that are likeliest to be needed."""
 
     low_water = 0.72
-    whole_share = 0.4
+    whole_share = 0.5
     minor_sweeps = True
 
     def salience(self, page: Page, step: Step) -> float:
@@ -42,7 +42,7 @@ class WorkingSet(Policy):
 
     def prefetch(self, step: Step, tokens: int) -> Excerpts:
         wanted: dict[str, list[Span]] = {id: [span] for id, span in step.found.items()}
-        said = "\n".join(page.text[:SAID] for page in step.new[-4:] if page.role != "tool" or len(page.text) < SAID)
+        said = "\n".join(_said(page)[:SAID] for page in step.new[-4:] if page.role != "tool" or len(page.text) < SAID)
         names = [name for name in identifiers(said) if len(name) > 5 and not step.shows(name)][:6]
         question = None if wanted else question_in(step.new)
         topics = [word for word in words(question.text[:SAID]) if not step.shows(word)][:8] if question else []
@@ -52,6 +52,11 @@ class WorkingSet(Policy):
         for page, span in _best_lines(step, topics):
             wanted.setdefault(page.id, []).append(span)
         return wanted
+
+
+def _said(page: Page) -> str:
+    """Its text without the names of tools and arguments, which point to nothing."""
+    return "\n".join([page.part.text[:SAID], *(value[:SAID] for call in page.calls for _, value in call.values[:20])])
 
 
 def _best_lines(step: Step, topics: list[str]) -> list[tuple[Page, Span]]:

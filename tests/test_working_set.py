@@ -1,6 +1,7 @@
 """What the default policy keeps: used lines, no outdated ones, subtasks, summaries, and sources at high stakes."""
 
 import json
+import re
 import threading
 import time
 
@@ -65,6 +66,44 @@ def test_an_edited_file_loses_the_replaced_line_and_is_labelled(pager):
     text = shown(drive(pager, opening() + read + edit + uses)[-1])
     assert "= 1111" not in text
     assert "listen_host_name = example" not in text or "outdated" in text
+
+
+def test_a_line_edited_out_of_one_file_still_stands_in_another(pager):
+    line = "from billing.invoices import send_reminder"
+    read = turn("read_file", f"{line}\n{listing('jobs', 12)}", path="jobs.py")
+    edit = turn("edit_file", "ok", path="cron.py", old=line, new="")
+    later = turn("edit_file", "ok", path="x.py", new="pass") + turn("read_file", "pass", path="x.py")
+    window = drive(pager, opening() + read + edit + later + work(12))[-1]
+    assert read[1] not in window.messages and edit[0] not in window.messages
+    assert line in shown(window)
+
+
+def test_a_short_line_between_quoted_lines_is_quoted_with_them(pager):
+    block = "if account.balance_in_cents > 0:\n    pay()\nelse:\n    notify_owner(account.owner_address)"
+    read = turn("read_file", f"{listing(1, 30)}\n{block}\n{listing(2, 30)}", path="pay.py")
+    uses = [m for n in range(7) for m in turn("check", listing(n), of=f"account.balance_in_cents notify_owner {n}")]
+    window = drive(pager, opening() + read + turn("read_file", "", path="empty.py") + uses)[-1]
+    assert read[1] not in window.messages and block in shown(window)
+
+
+def test_identifiers_like_those_already_used_outlast_others(make, memory):
+    lines = [f"order ORD-{n}{n}17 is waiting\ntrace span_{n}{n}ab is waiting" for n in range(10, 70)]
+    opened = [m for n in range(10, 22) for m in turn("open", listing(n), order=f"ORD-{n}{n}17")]
+    pager = make(store=memory, count=count)
+    text = shown(drive(pager, opening() + turn("list", "\n".join(lines)) + opened)[-1])
+    orders, traces = (
+        [n for n in range(30, 70) if form.format(n) in text] for form in ("ORD-{0}{0}17", "span_{0}{0}ab")
+    )
+    assert len(orders) > len(traces)
+
+
+def test_json_on_one_line_is_quoted_by_record_and_no_url_is_cut(make, memory):
+    records = [{"url": f"https://example.org/{'archive/' * 32}{n}.htm", "year": 1900 + n} for n in range(90)]
+    pager = make(store=memory, count=count)
+    text = shown(drive(pager, opening() + turn("search", json.dumps(records)) + work(2, lines=5))[-1])
+    quoted = re.findall(r"https://[^\s\"]*", text)
+    whole = [url for url in quoted if url in {record["url"] for record in records}]
+    assert whole and len(quoted) - len(whole) <= 1  # the start that is kept of a large result may end anywhere
 
 
 def subtask_window(pager, finish):
