@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from pager import formats
+from pager.data import Json
 from pager.events import Event
 from pager.frame import Frame
 from pager.slots import Slot
@@ -14,6 +15,7 @@ from pager.window import Window, make_window
 if TYPE_CHECKING:
     from pager.core import Pager
 
+_BATCH = 400
 _AFTER_SENDING = frozenset({"fault", "hold", "calibrate", "overflow", "strip"})
 
 
@@ -52,10 +54,9 @@ class Sent:
 def steps(pager: "Pager") -> Iterator[Sent]:
     """The session's steps, oldest first."""
     made: dict[str | None, Sent] = {}
-    for number, (event, events) in enumerate(events_by_step(pager.events), 1):
+    for number, (event, events, data) in enumerate(_read_ahead(pager), 1):
         with pager._open():
             engine = pager._engine
-            data = engine.session.get(event.detail["step"])
             parent = made.get(data["parent"])
             transcript = parent.frame.transcript if parent else engine.histories.empty()
             keys = data["keys"]
@@ -72,6 +73,18 @@ def steps(pager: "Pager") -> Iterator[Sent]:
             slots += [frame.renderer.again(transcript, Slot.from_row(row)) for row in data["slots"]]
         made[event.detail["step"]] = sent = Sent(number, parent, frame, slots, event, events)
         yield sent
+
+
+def _read_ahead(pager: "Pager") -> Iterator[tuple[Event, list[Event], Json]]:
+    """Each step's events and record. Its pages come back to the journal in batches, which spares a query a step."""
+    grouped = events_by_step(pager.events)
+    for start in range(0, len(grouped), _BATCH):
+        batch = grouped[start : start + _BATCH]
+        with pager._open():
+            session = pager._engine.session
+            records = [session.get(event.detail["step"]) for event, _ in batch]
+            session.store.pages(session.scope, list({key: None for data in records for key in data["keys"]}))
+        yield from ((*step, data) for step, data in zip(batch, records, strict=True))
 
 
 def events_by_step(trace: Iterable[Event]) -> list[tuple[Event, list[Event]]]:

@@ -11,6 +11,8 @@ from stores import lose_journal, open_pager
 from pager import held
 from pager.backends import Record, disk
 from pager.backends.journal import MEMORY, Journal
+from pager.backends.lance import LanceBackend
+from pager.cli import main
 
 KEYS = ["a", "b", "c", "d"]
 ENTRY = st.tuples(st.sampled_from("xy"), st.sampled_from(["step", "add"]), st.sampled_from(["", *KEYS]), st.binary())
@@ -141,3 +143,13 @@ def test_a_new_pager_takes_over_what_the_last_one_counted(tmp_path, between):
         recounted = listing(70) in counted
         assert sent == request("plain", history, lambda text: later(text))
     assert recounted == (between not in ("nothing", "no close"))
+
+
+def test_a_report_fetches_old_pages_in_batches(tmp_path, monkeypatch):
+    with open_pager(tmp_path) as pager:
+        drive(pager, opening() + work(60))
+    lose_journal(tmp_path)
+    asked, pages = [], LanceBackend.pages
+    monkeypatch.setattr(LanceBackend, "pages", lambda *arguments: asked.append(1) or pages(*arguments))
+    assert main(["report", "--store", str(tmp_path), "-o", str(tmp_path / "report.html")]) == 0
+    assert 0 < len(asked) < 5
