@@ -16,8 +16,8 @@ TICK_SECONDS = 1.0
 FLUSH_SECONDS = 10.0
 SYNC_SECONDS = 2.0
 """Takes the place of FLUSH_SECONDS where other machines may be waiting."""
-BACKLOG = 10_000
-"""Rows. So many are flushed without waiting for either."""
+BACKLOG = 20_000
+"""Rows. So many are flushed without waiting for either. One long history is fewer, since a flush slows its steps."""
 TIDY_REST = 2
 """After tidying it rests this many times as long, which leaves a busy writer most of the processor."""
 COMPLAINT_SECONDS = 60.0
