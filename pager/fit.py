@@ -199,7 +199,8 @@ class Fit:
             allowance=self._allowance,
             missing=[page.position for page in self._missing] if self._high_stakes else None,
         )
-        layout, records = self._layouts.record(layout, parent, frame)
+        rewrote = Layouts.rewrote(parent, layout)
+        layout, records = self._layouts.record(layout, parent, frame, rewrote)
         if len(self._slots) != len(self._appended) or parent.signature != preamble.signature:
             self._events += notices.crowding(frame, self._slots)
         cold = parent.signature != preamble.signature
@@ -207,7 +208,7 @@ class Fit:
         uncached = layout.slots[shared_start(parent.slots, layout.slots) :]
         sent = frame.event(
             "window",
-            "rewritten" if self._layouts.rewrote(parent, layout) else "appended",
+            "rewritten" if rewrote else "appended",
             tokens=window.tokens,
             step=layout.id,
             budget=math.ceil(frame.budget * frame.scale),

@@ -123,7 +123,7 @@ class Layouts:
         for _, record in self._session.store.journal.read(self._session.scope, "step"):
             yield record.id, json.loads(record.data)
 
-    def record(self, layout: Layout, parent: Layout, frame: Frame) -> tuple[Layout, list[Record]]:
+    def record(self, layout: Layout, parent: Layout, frame: Frame, rewrote: bool) -> tuple[Layout, list[Record]]:
         """The layout with its id, and the records that store it."""
         session, transcript, records = self._session, frame.transcript, []
 
@@ -131,7 +131,7 @@ class Layouts:
             records.append(session.blob(text, frame.facts.scope))  # so that forgetting the facts erases it
             return records[-1].id
 
-        kept = 0 if self.rewrote(parent, layout) else len(parent.slots)
+        kept = 0 if rewrote else len(parent.slots)
         data = {name: getattr(layout, name) for name in _SCALARS} | {
             "parent": parent.id,
             "keys": transcript.keys[parent.length + 1 : layout.length + 1],

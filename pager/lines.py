@@ -63,8 +63,8 @@ def _pieces(text: str, start: int, end: int) -> list[Span]:
             stop = record.end()
         elif limit == end:
             stop = end
-        elif cuts := [at + len(sign) for sign in _BREAKS if (at := text.rfind(sign, start + _PIECE // 3, limit)) >= 0]:
-            stop = cuts[0]
+        elif sign := next((sign for sign in _BREAKS if sign in text[start + _PIECE // 3 : limit]), None):
+            stop = text.rfind(sign, start, limit) + len(sign)
         else:  # never in the middle of a URL
             furthest = min(end, start + 2 * LONGEST_LINE)
             stop = gap.start() if (gap := _GAP.search(text, limit, furthest)) else furthest

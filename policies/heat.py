@@ -80,11 +80,12 @@ def signals(step: Step) -> Signals:
     from_file = np.array([bool(page.source and page.source.files.read) for page in step.pages], float)
     use_line, use_term, page = lines.use_line, lines.use_term, lines.page
     size = np.maximum(1, np.bincount(page, minlength=len(age)))
-    acting, saying = (lines.place == ACTION) | (lines.place == REMOVED), lines.place != OUTPUT
+    acting = (lines.place == ACTION) | (lines.place == REMOVED)
+    first_page, saying = page[lines.first_line], lines.place[lines.first_line] != OUTPUT
 
     def total(by_page: Floats, where: Flags | bool = True) -> Floats:
         """For each term, the sum over the pages that hold it."""
-        return sums_by(lines.first_term, (by_page[page] * where)[lines.first_line], lines.terms)
+        return sums_by(lines.first_term, by_page[first_page] * where, lines.terms)
 
     fading = 1 / (1 + age / 20)
     spread, said = total(fading), total(fading, saying)
