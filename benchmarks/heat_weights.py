@@ -2,109 +2,102 @@
 
     python benchmarks/heat_weights.py RUNS...
 
-At points along each run, every term that the last turns do not show is an example. Its target is how much the next
-actions need it. A need counts only if nothing shows it again first, as a fresh read of the file would. An action that
-needs n terms gives each 1 / n, since a call faults once however much it misses, and a later action gives less.
-The model is a Poisson regression for each kind of term. Each source weighs by the root of its size.
+The loss is a smooth count of what a window would lack, for several sizes of window. A window takes lines by their
+heat for each token until it is full, so each has a bar, and a line near the bar is in it by half. An action faults
+unless every exact thing that it copies is there. Phrases that it shares with earlier lines count too, for less.
 """
 
 import argparse
-from collections import defaultdict
+from collections import Counter
 
 import numpy as np
+from heat_examples import examples
 
-from pager import Pager
-from pager.backends import MemoryBackend
-from pager.policies import Recency
-from pager.policies.heat import SEEN_LINE, signals
+from pager.policies.heat import WEIGHTS
 from pager.replay import read_runs
-from pager.step import Step
-from pager.usage import ACTION, REMOVED, USER
 
-BUDGET, AHEAD, HORIZON, EVERY, SAMPLED, RIDGE = 24_000, 12, 8, 2, 0.05, 200
-SHARES = (0.5, 0.5, 1, 2)
-"""Of the fitted heat, by kind; chosen by replay. An identifier often comes along in a line quoted for another reason.
-A line that the agent wrote is also the pattern for lines that it will write."""
-
-
-def needs_of(lines, turns):
-    """For each turn, the terms that its action holds, each with the turn in which it was last seen before."""
-    last, needs, turn_of_use = np.full(lines.terms, -1), {}, turns[lines.page[lines.use_line]]
-    for turn in np.unique(turns):
-        uses = slice(*np.searchsorted(turn_of_use, [turn, turn + 1]))
-        line, term = lines.use_line[uses], lines.use_term[uses]
-        acted, text = np.isin(lines.place[line], (ACTION, REMOVED)), lines.text_term[line]
-        in_copied_line = term[acted & (term != text) & (text > 0) & (last[text] >= 0)]
-        needed = np.setdiff1d(term[acted & (last[term] >= 0)], in_copied_line)
-        needs[turn], last[term] = (needed, last[needed]), turn
-    return needs
+ROOMS = np.array([200, 500, 1200, 3000, 7000, 17_000])
+"""Tokens for excerpts."""
+FAULT_COSTS = np.array([0.3, 0.3, 0.5, 1, 2, 4])
+"""By room. Faults are rarer in a larger one, and each should count for about as much."""
+PHRASE_COSTS = np.array([1, 2, 2, 1, 1, 1])
+SOFTNESS, RIDGE, ROUNDS, MOVES = 0.2, 40, 3, 100
 
 
-def examples(run, rng):
-    """Yield (signals, kind, target, weight) for the long lines and the identifiers at each sampled turn."""
-    with Pager(BUDGET, store=MemoryBackend(), policy=Recency(), embed=False) as pager:
-        frame = pager.fit(run.messages, format=run.format).frame
-        pages = frame.transcript.pages(range(1, frame.length + 1))
-        needs = needs_of(frame.memo.index.lines(pages), np.array([page.turn for page in pages]))
-        ends = {page.turn: page.position for page in pages}
-        for turn in range(5, pages[-1].turn, EVERY):
-            frame.transcript.meter.turn = turn
-            step = Step(frame.transcript, ends[turn], (), BUDGET, frame.memo)
-            lines, found = step.lines, signals(step)
-            shown = np.array([page.age < 3 for page in step.pages])[lines.page] | (lines.place == USER)
-            current = np.array([page.position not in step.outdated.replaced for page in step.pages])[lines.page]
-            away = np.zeros(lines.terms, bool)
-            away[lines.use_term[current[lines.use_line]]] = True
-            away[lines.use_term[shown[lines.use_line]]] = away[0] = False
+class Loss:
+    """All examples in flat arrays."""
 
-            target = np.zeros(lines.terms)
-            for ahead in range(min(AHEAD, pages[-1].turn - turn)):
-                needed, seen = needs[turn + 1 + ahead]
-                needed = needed[(seen <= turn) & away[needed]]
-                target[needed] = np.exp(-ahead / HORIZON) / max(1, len(needed))
-            names, long = (
-                np.flatnonzero(away & (found.kind < SEEN_LINE)),
-                np.flatnonzero(current & away[lines.text_term]),
-            )
-            term, line = np.append(names, lines.text_term[long]), np.append(found.newest[names], long)
-            chance = np.where(target[term] > 0, 1, SAMPLED * (1 + 3 * (found.kind[term] % 2)))  # used terms are few
-            kept = rng.random(len(term)) < chance
-            term, line = term[kept], line[kept]
-            rows = np.vstack([found.by_line[:, line], found.by_term[:, np.searchsorted(found.terms, term)]]).T
-            yield rows, found.kind[term], target[term], 1 / chance[kept]
+    def __init__(self, found):
+        """`found` pairs each example with its source. A small source gets somewhat more than its share."""
+        sizes, some = Counter(source for source, _ in found), [example for _, example in found]
+        firsts = np.cumsum([0, *(len(example.cost) for example in some)])
+        rows, kind, _, cost, stands_for = (np.concatenate(column) for column in list(zip(*some, strict=True))[:5])
+        line = np.concatenate([example.line + first for example, first in zip(some, firsts, strict=False)])
+        self.rows = [rows[kind == k] for k in range(len(WEIGHTS))]
+        self.line = np.concatenate([line[kind == k] for k in range(len(WEIGHTS))])
+        self.cost, self.tokens = cost, cost * stands_for
+        self.example, self.firsts = np.repeat(np.arange(len(some)), np.diff(firsts)), firsts[:-1]
+        needs = [
+            (need.lines + first, need.weight * (len(found) / sizes[source]) ** 0.25, need.exact)
+            for (source, example), first in zip(found, firsts, strict=False)
+            for need in example.needs
+        ]
+        lines, weight, exact = zip(*needs, strict=True)
+        self.needed, self.need = np.concatenate(lines), np.repeat(np.arange(len(lines)), list(map(len, lines)))
+        self.costs = np.array(weight) * np.where(exact, FAULT_COSTS[:, None], PHRASE_COSTS[:, None])
 
+    def gradient(self, weights):
+        heat = np.exp(np.concatenate([rows @ some for rows, some in zip(self.rows, weights, strict=True)]))
+        worth = np.bincount(self.line, heat)
+        rank, by_rank = np.log(worth / self.cost), np.zeros(len(worth))
+        for bars, costs in zip(self._bars(rank), self.costs, strict=True):
+            inside = 1 / (1 + np.exp(np.clip((bars[self.example] - rank) / SOFTNESS, -30, 30)))
+            met = np.exp(np.bincount(self.need, np.log(inside[self.needed])))
+            gain = np.bincount(self.needed, (costs * met)[self.need], len(rank)) * (1 - inside)
+            # What one line gains, those at the bar lose.
+            at_bar = self.tokens * inside * (1 - inside)
+            price = np.bincount(self.example, gain) / (np.bincount(self.example, at_bar) + 1e-9)
+            by_rank += (price[self.example] * at_bar - gain) / SOFTNESS
+        by_row = np.split((by_rank / worth)[self.line] * heat, np.cumsum(list(map(len, self.rows)))[:-1])
+        return np.array([some.astype(np.float32) @ rows for some, rows in zip(by_row, self.rows, strict=True)])
 
-def poisson(rows, target, weight):
-    weights = np.zeros(rows.shape[1])
-    weights[0] = np.log(np.average(target, weights=weight))
-    ridge = np.diag([0, *(RIDGE * rows[:, 1:].var(axis=0) + 1)])
-    for _ in range(30):
-        expected = np.exp(rows @ weights) * weight
-        move = np.linalg.solve(
-            (rows.T * expected) @ rows + ridge, rows.T @ (target * weight - expected) - ridge @ weights
-        )
-        weights += move / max(1, 2 * np.abs(move[1:]).max())
-    return weights
+    def _bars(self, rank):
+        """For each room and example, the rank of the first line that does not fit."""
+        order = np.argsort(1000 * self.example - rank)
+        spent = np.append(0, np.cumsum(self.tokens[order]))
+        at = np.minimum(np.searchsorted(spent, spent[self.firsts] + ROOMS[:, None]) - 1, len(order) - 1)
+        return np.where(self.example[order[at]] == np.arange(len(self.firsts)), rank[order[at]], -100)
 
 
-def fitted(sources):
-    """The table, from the examples of each source."""
-    largest = max(map(len, sources))
-    scaled = [(*rest, weight * (largest / len(some)) ** 0.5) for some in sources for *rest, weight in some]
-    rows, kind, target, weight = map(np.concatenate, zip(*scaled, strict=True))
-    table = np.array([poisson(rows[kind == k], target[kind == k], weight[kind == k]) for k in range(4)])
-    table[:, 0] += np.log(SHARES)
-    return table
+def fitted(loss):
+    """Adam, on standardised signals."""
+    samples = [rows if len(rows) else np.zeros_like(WEIGHTS) for rows in loss.rows]
+    mean = np.array([rows.mean(axis=0) for rows in samples])
+    scale = np.array([rows.std(axis=0) + 0.05 for rows in samples])
+    mean[:, 0], scale[:, 0] = 0, 0.2
+
+    def table(standard):
+        weights = standard / scale
+        weights[:, 0] -= (weights * mean).sum(axis=1)
+        return weights.astype(np.float32)
+
+    standard, speed, size = np.zeros((3, *mean.shape))
+    for move in range(1, MOVES + 1):
+        slope = loss.gradient(table(standard))
+        slope = (slope - slope[:, :1] * mean) / scale + 2 * RIDGE * standard
+        speed, size = 0.8 * speed + 0.2 * slope, 0.9 * size + 0.1 * slope**2
+        standard -= 0.05 * (1.05 - move / MOVES) * speed / (np.sqrt(size) + 1e-9)
+    return table(standard)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("runs", nargs="+")
-    rng, sources = np.random.default_rng(0), defaultdict(list)
-    for run in read_runs(parser.parse_args().runs):
-        sources[run.source] += examples(run, rng)
-    for weights in fitted([some for some in sources.values() if some]).T:
-        print(f"    [{', '.join(f'{weight:5.2f}' for weight in weights)}],")
+    runs, rng, weights = list(read_runs(parser.parse_args().runs)), np.random.default_rng(0), np.zeros_like(WEIGHTS)
+    for _ in range(ROUNDS):
+        weights = fitted(Loss([(run.source, found) for run in runs for found in examples(run, weights, rng)]))
+    for row in weights.T:
+        print(f"    [{', '.join(f'{weight:5.2f}' for weight in row)}],")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from pager.frame import Frame
-from pager.lines import merged
+from pager.lines import line_spans, merged
 from pager.pages import Page, Span
 from pager.session import Fold
 from pager.shorten import telling_spans
@@ -70,11 +70,13 @@ class Digest:
         advisor, stop = self._frame.advisor, self.tokens + most
         chosen = advisor.excerpt(pages, self._step, tokens)
         cost = sum(self._more(page, self._with(page, spans)) for page, spans in chosen)
-        if cost > most + tokens / 10:  # too far out to mend by cutting the tail
+        if chosen and cost > most + tokens / 10:  # too far out to mend by cutting the tail
             chosen = advisor.excerpt(pages, self._step, int(tokens * tokens / cost))
         for page, spans in chosen:
             while spans and not self.quote(page, stop - self.tokens, spans) and stop - self.tokens > 50:
-                spans = spans[: len(spans) * 2 // 3]
+                lines = [line for span in spans for line in line_spans(page.text, *span)]
+                share = 0.95 * (stop - self.tokens) / self._more(page, self._with(page, spans))
+                spans = merged(page.text, lines[: int(share * len(lines))])
 
     def drop(self, page: Page) -> None:
         if self.quotes.pop(page.position, None):

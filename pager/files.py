@@ -51,7 +51,7 @@ def removed_lines(arguments: Sequence[tuple[str, str]]) -> set[str]:
     old, new = set[str](), set[str]()
     for name, value in arguments:
         (old if _OLD_ARGUMENT.match(name) else new).update(map(str.strip, value.split("\n")))
-    return old - new
+    return old - new - {""}
 
 
 def _tidy(path: str) -> str:

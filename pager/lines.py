@@ -1,7 +1,9 @@
 """Cutting text into lines that can be quoted, and finding the exact things in it."""
 
+import bisect
+import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pager.pages import Span
 
@@ -91,6 +93,15 @@ def merged(text: str, spans: Iterable[Span]) -> tuple[Span, ...]:
         elif start < end:
             joined.append((start, end))
     return tuple(joined)
+
+
+def divided(text: str, spans: Iterable[Span], marked: Sequence[Span]) -> tuple[tuple[Span, ...], tuple[Span, ...]]:
+    """The parts of `spans` that lie outside the `marked` lines, and those that lie in them."""
+    edges, sides = list(itertools.chain.from_iterable(marked)), (list[Span](), list[Span]())
+    for start, end in spans:
+        for line in line_spans(text, start, end):
+            sides[bisect.bisect(edges, line[0]) % 2].append(line)
+    return merged(text, sides[0]), merged(text, sides[1])
 
 
 def claim(text: str) -> str:

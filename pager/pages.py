@@ -9,7 +9,7 @@ from typing import Literal
 import attrs
 
 from pager.data import Json, leaves
-from pager.files import Files, files_of
+from pager.files import Files, files_of, removed_lines
 
 Role = Literal["system", "user", "assistant", "tool"]
 Fidelity = Literal["exact", "gist"]
@@ -157,9 +157,28 @@ class Page:
         return self.source.name if self.source else None
 
     @cached_property
+    def file(self) -> str:
+        """The path of the one file that its calls, or the call that produced it, touch; otherwise empty."""
+        touched = [call.files for call in ([self.source] if self.source else self.calls)]
+        paths = {path for files in touched for path in (*files.read, *files.edited, *files.replaced)}
+        return paths.pop() if len(paths) == 1 else ""
+
+    @cached_property
     def text(self) -> str:
         """Its content, what its server tools returned, then its calls."""
         return "\n".join(filter(None, [self.part.text, self.part.embedded, *(call.text for call in self.calls)]))
+
+    @cached_property
+    def removed(self) -> list[Span]:
+        """The lines of `text` that its calls take out of a file."""
+        spans, start = [], len(self.text) + 1 - sum(len(call.text) + 1 for call in self.calls)
+        for call in self.calls:
+            gone = removed_lines(call.values)
+            for line in call.text.split("\n"):
+                if line.strip() in gone:
+                    spans.append((start, start + len(line)))
+                start += len(line) + 1
+        return spans
 
     @cached_property
     def text_tokens(self) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from pager.lines import claim
+from pager.lines import claim, divided
 from pager.pages import MESSAGE_TOKENS, Page, Span, position_of
 from pager.session import Fold
 from pager.slots import Kind, Quote, Slot
@@ -55,12 +55,14 @@ class Renderer:
         if (page.key, quote) not in self._quotes:
             if len(self._quotes) > _CACHED:
                 self._quotes.clear()
+            kept, removed = divided(page.text, quote.spans, page.removed) if page.removed else (quote.spans, ())
             text = self.templates.render(
                 "pointer",
                 arguments=", ".join(value[:300] for _, value in page.source.values[:8]) if page.source else "",
-                file=_only_file(page) if quote.spans else "",
+                file="/".join(page.file.split("/")[-2:]) if quote.spans else "",
                 summary=quote.summary,
-                **self._about(page, quote),
+                removed=[page.text[start:end] for start, end in removed],
+                **self._about(page, attrs.evolve(quote, spans=kept) if removed else quote),
             )
             self._quotes[page.key, quote] = text, self.count(text) + 1
         return self._quotes[page.key, quote]
@@ -131,9 +133,3 @@ class Renderer:
             case "pin":
                 return self.note(slot.kind, slot.text, slot.ref)
         return self.note(slot.kind, transcript.session.get(slot.text) or self.phrase("filler")[0], slot.ref)
-
-
-def _only_file(page: Page) -> str:
-    """The end of the path, if the page is of one file."""
-    read = page.source.files.read if page.source else frozenset()
-    return "/".join(min(read).split("/")[-2:]) if len(read) == 1 else ""

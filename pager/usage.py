@@ -11,9 +11,8 @@ import numpy as np
 import numpy.typing as npt
 
 from pager.classify import fenced_code
-from pager.files import removed_lines
 from pager.lines import is_identifier, line_spans
-from pager.pages import Page
+from pager.pages import Page, Span
 
 Ints = npt.NDArray[np.intp]
 Floats = npt.NDArray[np.float64]
@@ -26,7 +25,8 @@ or in the text that an edit takes out of a file."""
 SHORTEST_TERM = 5
 LONG_LINE = 24
 _WORD_OR_BREAK = re.compile(r"\n|\w[\w./@:-]{3,}\w")
-_GUTTER = re.compile(r"^(?:[\w./-]+[:-](?=\d+[:-]))?[ \t]*\d+(?:[:→\t|-]| {2})|^[+-](?=\s)", re.M)
+_NUMBER = re.compile(r"^(?:[\w./-]+[:-](?=\d+[:-]))?[ \t]*\d+(?:[:→\t|-]| {2})", re.M)
+_DIFF_SIGN = re.compile(r"^[+-]", re.M)
 _SORTS = bytes.maketrans((string.ascii_letters + string.digits).encode(), b"a" * 26 + b"A" * 26 + b"9" * 10)
 _BREAK = -1
 _STALE_WORDS = 400_000
@@ -46,6 +46,8 @@ class Lines:
     """ACTION, PROSE, USER, OUTPUT or REMOVED."""
     indented: Ints
     """1 or 0."""
+    numbered: Ints
+    """1 if it starts with a line number, as `grep -n` gives, or 0."""
     text_term: Ints
     """The term that stands for the line's own text; 0 for a short line."""
     use_line: Ints
@@ -57,7 +59,7 @@ class Lines:
     term_length: Ints
     """For each term, in characters."""
     term_shape: Ints
-    """Equal for identifiers made of the same sorts of character, such as two dates or two URLs. 0 for a line."""
+    """Equal for identifiers made of the same sorts of character, such as two URLs, and for lines that start alike."""
 
     @property
     def terms(self) -> int:
@@ -67,11 +69,13 @@ class Lines:
 class _Numbers(dict[str, int]):
     def __init__(self) -> None:
         self.lengths, self.shapes = array.array("i"), array.array("i")
+        self._shapes: dict[object, int] = {}
 
     def __missing__(self, text: str) -> int:
         self[text] = number = len(self)
+        shape = text[:4] if " " in text else frozenset(text.encode("ascii", "replace").translate(_SORTS))
         self.lengths.append(len(text))
-        self.shapes.append(0)
+        self.shapes.append(self._shapes.setdefault(shape, len(self._shapes)))
         return number
 
 
@@ -82,21 +86,15 @@ class _Terms(dict[str, tuple[int, ...]]):
         super().__init__({"\n": (_BREAK,)})
         self.numbers = _Numbers()
         self.numbers[""]  # term 0 stands for none
-        self._shapes = {frozenset[int](): 0}
 
     def __missing__(self, word: str) -> tuple[int, ...]:
-        found: tuple[int, ...] = (self._identifier(word),) if is_identifier(word) else ()
+        found: tuple[int, ...] = (self.numbers[word],) if is_identifier(word) else ()
         if found and (":" in word or "/" in word):
             parts = dict.fromkeys([*word.split(":"), word.rpartition("/")[2]])
             wanted = (part for part in parts if SHORTEST_TERM <= len(part) < len(word) and is_identifier(part))
-            found += tuple(map(self._identifier, wanted))
+            found += tuple(map(self.numbers.__getitem__, wanted))
         self[word] = found
         return found
-
-    def _identifier(self, word: str) -> int:
-        number, sorts = self.numbers[word], frozenset(word.encode("ascii", "replace").translate(_SORTS))
-        self.numbers.shapes[number] = self._shapes.setdefault(sorts, len(self._shapes))
-        return number
 
 
 class LineIndex:
@@ -111,7 +109,7 @@ class LineIndex:
             self._terms, self._pages = _Terms(), {}
         self._read([page for page in pages if page.key not in self._pages])
         tables, uses, tokens = zip(*[self._pages[page.key] for page in pages], strict=True)
-        start, end, place, indented, text_term, use_count = np.concatenate(tables).T.copy()
+        start, end, place, indented, numbered, text_term, use_count = np.concatenate(tables).T.copy()
         use_term, use_first = np.concatenate(uses).T.copy()
         page = np.repeat(np.arange(len(pages)), list(map(len, tables)))
         use_line = np.repeat(np.arange(len(page)), use_count)
@@ -122,6 +120,7 @@ class LineIndex:
             tokens=np.concatenate(tokens),
             place=place,
             indented=indented,
+            numbered=numbered,
             text_term=text_term,
             use_line=use_line,
             use_term=use_term,
@@ -134,34 +133,28 @@ class LineIndex:
     def _read(self, pages: list[Page]) -> None:
         """Index several pages in one pass, which spares most of numpy's cost per call."""
         spans = [line_spans(page.text) for page in pages]
-        texts = [
-            "".join([f"{page.text[start:end]}\n" for start, end in some])
-            for page, some in zip(pages, spans, strict=True)
-        ]
+        texts = [_scanned(page, some) for page, some in zip(pages, spans, strict=True)]
         joined, numbers = "".join(texts), self._terms.numbers
-        # A tool numbers the lines that it shows. Where the model writes a number, that is part of what it means.
-        unnumbered = (
-            _GUTTER.sub("", text) if page.role == "tool" else text for page, text in zip(pages, texts, strict=True)
-        )
-        bare = "".join(unnumbered).replace("\\n\n", "\n").split("\n")[:-1]
-        bodies = map(str.strip, bare)
+        bare = "".join(map(_bare, pages, texts)).replace("\\n\n", "\n").split("\n")[:-1]
+        written, bodies = joined.split("\n")[:-1], map(str.strip, bare)
         text_term = np.array([numbers[body] if len(body) >= LONG_LINE else 0 for body in bodies], np.intp)
         found = itertools.chain.from_iterable(map(self._terms.__getitem__, _WORD_OR_BREAK.findall(joined)))
         terms = np.fromiter(found, np.intp)
         breaks = np.flatnonzero(terms == _BREAK)
         terms[breaks] = text_term  # each line's uses end with its own text
-        table = np.zeros((6, len(bare)), np.intp)
+        table = np.zeros((7, len(bare)), np.intp)
         table[:2] = np.array(list(itertools.chain.from_iterable(spans)), np.intp).reshape(-1, 2).T
-        table[3:] = [line.startswith(("  ", "\t")) for line in bare], text_term, np.diff(breaks, prepend=-1)
+        table[3] = [line.startswith(("  ", "\t")) for line in bare]
+        table[4:] = list(map(bool, map(_NUMBER.match, written))), text_term, np.diff(breaks, prepend=-1)
         uses = np.stack([terms, np.zeros_like(terms)])
-        page_of_use = np.repeat(np.repeat(np.arange(len(pages)), list(map(len, spans))), table[5])
+        page_of_use = np.repeat(np.repeat(np.arange(len(pages)), list(map(len, spans))), table[6])
         uses[1, np.unique(page_of_use * len(numbers) + terms, return_index=True)[1]] = 1
         # Indentation takes one token, however deep it is.
-        sizes = np.fromiter(map(len, map(str.lstrip, joined.split("\n")[:-1])), float, len(bare)) + 2 + 4 * table[3]
+        sizes = np.fromiter(map(len, map(str.lstrip, written)), float, len(bare)) + 2 + 4 * table[3]
         line = use = 0
         for page, some in zip(pages, spans, strict=True):
             lines = table[:, line : line + len(some)]
-            _place(page, lines[0], lines[1], lines[2])
+            _place(page, lines[0], lines[2])
             size = sizes[line : line + len(some)]
             tokens = size * _tokens_per_character(page) * (lines[1] - lines[0] + 1).sum() / (size.sum() or 1)
             line += len(some)
@@ -170,7 +163,21 @@ class LineIndex:
             use = end
 
 
-def _place(page: Page, starts: Ints, ends: Ints, places: Ints) -> None:
+def _scanned(page: Page, spans: list[Span]) -> str:
+    """Its lines, each ended by a newline. Names of tools and arguments are masked: every request has them anyway."""
+    lines = [page.text[start:end] for start, end in spans]
+    if labels := {label for call in page.calls for label in (call.name, *(f"{name}:" for name, _ in call.values))}:
+        lines = ["#" * len(line) if line in labels else line for line in lines]
+    return "\n".join([*lines, ""])
+
+
+def _bare(page: Page, text: str) -> str:
+    """Without a diff's signs or a tool's line numbers. A number that the model writes is part of what it means."""
+    text = _DIFF_SIGN.sub("", text) if "\n@@" in text else text
+    return _NUMBER.sub("", text) if page.role == "tool" else text
+
+
+def _place(page: Page, starts: Ints, places: Ints) -> None:
     if page.role != "assistant":
         places[:] = OUTPUT if page.role == "tool" else USER
         return
@@ -180,9 +187,8 @@ def _place(page: Page, starts: Ints, ends: Ints, places: Ints) -> None:
         places[(starts >= start) & (starts < end)] = ACTION
     if page.part.embedded:
         places[(starts >= said) & (starts <= said + len(page.part.embedded))] = OUTPUT
-    if gone := {line for call in page.calls for line in removed_lines(call.values)}:
-        spans = zip(starts.tolist(), ends.tolist(), strict=True)
-        places[np.array([page.text[start:end].strip() in gone for start, end in spans], bool)] = REMOVED
+    if page.removed:
+        places[np.searchsorted(np.ravel(page.removed), starts, "right") % 2 == 1] = REMOVED
 
 
 def _tokens_per_character(page: Page) -> float:

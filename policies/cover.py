@@ -6,14 +6,16 @@ import numpy as np
 
 from pager.outdated import file_name
 from pager.pages import Page, Span
-from pager.policies.heat import signals, sums_by
+from pager.policies.heat import WEIGHTS, signals, sums_by
 from pager.step import Step
-from pager.usage import REMOVED, Flags, Floats, Ints
+from pager.usage import REMOVED, Flags, Floats, Ints, Lines
 
 POINTER_TOKENS = 10
 GAP_TOKENS = 0.4
-BRIDGE = 0.3
-"""The share of its heat that a short or a repeated line keeps where it closes a hole: a row of a table, an `else`."""
+NEXT_BEST = 0.9
+"""What the lines that would take a page's place are worth, against the last line taken."""
+HOLE_TOKENS = 2
+"""What the mark for a hole costs, and so what a line saves where it closes one: a row of a table, an `else`."""
 
 
 def hottest_lines(pages: Sequence[Page], step: Step, tokens: int) -> dict[str, list[Span]]:
@@ -22,40 +24,33 @@ def hottest_lines(pages: Sequence[Page], step: Step, tokens: int) -> dict[str, l
         return {}
     found, shown, offered = signals(step), _shown(step), {page.position for page in pages}
     free = np.array([page.position in offered for page in step.pages])[lines.page]
-    free &= ~shown & ~_removed(step, found.newest)
-    line_heat, heat = found.heat()
-    line_heat *= free
-    np.maximum.at(heat, lines.text_term, line_heat)
-    heat[lines.use_term[shown[lines.use_line]]] = heat[0] = 0
+    free &= ~shown & ~gone(step, found.newest)
+    wording, heat = found.heat(WEIGHTS)
+    heat[lines.use_term[shown[lines.use_line]]] = 0
 
     cost = lines.tokens + GAP_TOKENS
-    density = _bridged(_marginal(step, heat, cost, free), BRIDGE * line_heat / cost)
+    density, _ = marginal(lines, heat, wording, free)
+    density = _bridged(density, free * wording / np.maximum(0.3, lines.tokens - HOLE_TOKENS))
     order = _best_first(density, tokens)
     taken = _take(order, lines.page, cost, tokens)
     if 0 < len(taken) < len(order):  # a page must be worth its pointer too
-        bar = density[taken[-1]]
+        bar = NEXT_BEST * density[taken[-1]]
         surplus = sums_by(lines.page[taken], (density[taken] - bar) * cost[taken], len(step.pages))
         worthwhile = order[(surplus > bar * POINTER_TOKENS)[lines.page[order]]]
         taken = _take(worthwhile, lines.page, cost, tokens) if len(worthwhile) else taken
     return _spans(step, taken)
 
 
-def _removed(step: Step, newest: Ints) -> Flags:
-    """For each line, whether an edit has taken it out. It still stands in a page that is of some other file."""
+def gone(step: Step, newest: Ints) -> Flags:
+    """For each line, whether a later edit has taken it out. It still stands in a page that is of some other file."""
     lines = step.lines
     last = newest[lines.text_term]
-    removed: Flags = (lines.place == REMOVED) | ((lines.place[last] == REMOVED) & (lines.text_term > 0))
+    removed: Flags = (lines.place != REMOVED) & (lines.place[last] == REMOVED) & (lines.text_term > 0)
     if removed.any():
         numbers = {"": 0}
-        file = np.array([numbers.setdefault(_only_file(page), len(numbers)) for page in step.pages])[lines.page]
-        removed &= (lines.place == REMOVED) | (file == file[last]) | (file * file[last] == 0)
+        file = np.array([numbers.setdefault(file_name(page.file), len(numbers)) for page in step.pages])[lines.page]
+        removed &= (file == file[last]) | (file * file[last] == 0)
     return removed
-
-
-def _only_file(page: Page) -> str:
-    touched = [call.files for call in ([page.source] if page.source else page.calls)]
-    paths = [path for files in touched for path in (*files.read, *files.edited, *files.replaced)]
-    return file_name(paths[0]) if len(paths) == 1 else ""
 
 
 def _shown(step: Step) -> Flags:
@@ -74,21 +69,21 @@ def _shown(step: Step) -> Flags:
     return shown
 
 
-def _marginal(step: Step, heat: Floats, cost: Floats, free: Flags) -> Floats:
-    """Each line's heat for each token, once every term counts only for the best line that holds it.
+def marginal(lines: Lines, heat: Floats, wording: Floats, free: Flags) -> tuple[Floats, Ints]:
+    """Each line's heat for each token, once every term counts only for the best line that holds it; and those uses.
 
     Two rounds of this come close to greedy set cover, and need no loop over lines.
     """
-    lines = step.lines
-    live = free[lines.use_line] & (heat[lines.use_term] > 0)
-    use_line, use_term = lines.use_line[live], lines.use_term[live]
-    use_heat, newer = heat[use_term], 1 + 1e-9 * np.arange(len(cost))  # of equal lines, the newest wins
-    density = sums_by(use_line, use_heat, len(cost)) / cost
+    live = np.flatnonzero(free[lines.use_line] & (heat[lines.use_term] > 0))
+    use_line, use_term, cost = lines.use_line[live], lines.use_term[live], lines.tokens + GAP_TOKENS
+    use_heat, wording, newer = heat[use_term], wording * free, 1 + 1e-9 * np.arange(len(cost))  # the newest wins a tie
+    density = (wording + sums_by(use_line, use_heat, len(cost))) / cost
     for _ in range(2):
         rank, best = (density * newer)[use_line], np.zeros(lines.terms)
         np.maximum.at(best, use_term, rank)
-        density = sums_by(use_line, use_heat * (rank == best[use_term]), len(cost)) / cost
-    return density
+        counts = rank == best[use_term]
+        density = (wording + sums_by(use_line, use_heat * counts, len(cost))) / cost
+    return density, live[counts]
 
 
 def _bridged(density: Floats, most: Floats) -> Floats:

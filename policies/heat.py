@@ -4,32 +4,36 @@ import attrs
 import numpy as np
 
 from pager.step import Step
-from pager.usage import ACTION, OUTPUT, REMOVED, Flags, Floats, Ints, Lines
+from pager.usage import ACTION, OUTPUT, PROSE, REMOVED, Flags, Floats, Ints
 
-SEEN_NAME, USED_NAME, SEEN_LINE, USED_LINE = range(4)
-"""The kinds of term: an identifier or a line, which an action has used or which has only been seen."""
+SEEN_NAME, USED_NAME, SEEN_LINE, USED_LINE, WORDING = range(5)
+"""The kinds of term: an identifier or a line, which an action has used or which has only been seen.
+Besides its terms, each line has some heat for its wording, which an action may follow without copying it whole."""
 
-# The log of a term's heat is a weighted sum of its signals. benchmarks/heat_weights.py fits and prints this table.
+# The log of a heat is a weighted sum of signals. benchmarks/heat_weights.py fits and prints this table.
 # fmt: off
 WEIGHTS = np.array([
-    # names: seen, used; lines: seen, used
-    [-0.06, -1.52, -3.78, -0.01],  # a constant
-    [-0.41, -0.25, -0.44, -0.13],  # turns since its page was seen
-    [-0.22, -0.11, -0.20, -0.08],  # lines in its page
-    [ 0.03, -0.49, -0.02,  0.31],  # tokens in its line
-    [ 0.52,  0.36,  0.37,  0.37],  # nearby lines share terms with the newest pages
-    [ 0.07,  0.10,  0.42,  0.06],  # nearby lines hold what was just said or done
-    [ 0.08, -0.36,  0.05, -0.20],  # the same, over the last 15 turns or so
-    [-0.05, -0.29, -0.01, -0.56],  # the same, for its whole page
-    [-0.10,  0.07,  0.49,  0.26],  # later actions copied lines from its page
-    [-0.08, -0.64,  0.63, -0.41],  # its line is indented
-    [-0.43, -0.40,  0.96, -0.21],  # its page is a read of a file
-    [-0.00,  0.40,  0.00,  1.04],  # actions used it
-    [ 0.22, -0.10,  0.23, -0.17],  # pages hold it
-    [ 0.13,  0.35, -0.56,  0.13],  # the agent or the user wrote it
-    [-0.35, -0.05, -0.36, -0.50],  # its characters
-    [ 0.31, -0.08, -0.35, -0.08],  # actions copied identifiers of its shape
-    [ 0.00,  0.31,  0.00,  0.25],  # an action was the first to hold it
+    # names: seen, used; lines: seen, used; wording
+    [ 4.25,  6.30,  1.32,  8.49, -2.16],  # a constant
+    [-0.29, -0.22, -0.43, -0.58, -0.43],  # turns since its page was seen
+    [-0.08, -0.12, -0.15, -0.18, -0.12],  # lines in its page
+    [ 0.16, -0.23,  0.17, -0.26,  0.50],  # tokens in its line
+    [ 0.40,  0.58,  0.49,  0.56,  0.12],  # nearby lines share terms with the newest pages
+    [ 0.20,  0.41,  0.38,  0.34,  0.24],  # nearby lines hold what was just said or done
+    [ 0.18, -0.63, -0.01, -0.62,  0.07],  # the same, over the last 15 turns or so
+    [ 0.23, -0.17,  0.14, -0.90, -0.03],  # the same, for its whole page
+    [ 0.18,  0.42,  0.58,  1.17, -0.27],  # later actions copied lines from its page
+    [ 0.12, -0.84,  1.05, -0.55,  0.93],  # its line is indented
+    [ 0.17,  0.56,  0.00,  0.00,  0.31],  # its line is short
+    [-1.12, -0.10,  0.00,  0.00,  0.48],  # its line comes again later
+    [ 0.55,  0.19, -0.26,  0.02,  2.18],  # its line is numbered, and the agent cites such numbers
+    [ 0.00, -1.33,  0.00, -1.59, -0.41],  # its line is one that an edit took out
+    [-0.05,  0.50, -0.10,  0.67,  0.00],  # actions used it
+    [ 0.33, -0.04,  0.65, -0.21,  0.00],  # pages hold it
+    [ 0.17,  0.51, -0.99,  0.78,  0.00],  # the agent or the user wrote it
+    [ 0.04,  0.81,  0.02,  0.19,  0.00],  # its characters
+    [ 0.65,  0.08,  0.43,  0.41,  0.00],  # actions copied terms of its shape
+    [ 0.00,  0.41,  0.00,  0.12,  0.00],  # an action was the first to hold it
 ]).T
 # fmt: on
 
@@ -38,7 +42,6 @@ WEIGHTS = np.array([
 class Signals:
     """What is known of each line of the warm pages, and of each term."""
 
-    lines: Lines
     kind: Ints
     newest: Ints
     """For each term, the last line that holds it."""
@@ -48,19 +51,12 @@ class Signals:
     by_term: Floats
     """Side by side with `terms`."""
 
-    def heat(self) -> tuple[Floats, Floats]:
-        """Of each line's own text, where it stands; and of each identifier, where it was last seen."""
-        split, text, kind = len(self.by_line), self.lines.text_term, self.kind[self.terms]
-        line_scores, term_scores = WEIGHTS[:, :split] @ self.by_line, np.zeros(self.lines.terms)
-        term_scores[self.terms] = (WEIGHTS[:, split:] @ self.by_term)[kind, np.arange(len(kind))]
-        term_scores[0] = WEIGHTS[SEEN_LINE, split:] @ _SEEN_ONCE  # a short line
-        names, name_heat = self.terms[kind < SEEN_LINE], np.zeros(self.lines.terms)
-        name_heat[names] = np.exp(line_scores[self.kind[names], self.newest[names]] + term_scores[names])
-        return np.exp(line_scores[self.kind[text], np.arange(len(text))] + term_scores[text]), name_heat
-
-
-_RARELY_USED, _RARELY_SAID = 0.005, 0.05
-_SEEN_ONCE = np.log([_RARELY_USED, 0.4, _RARELY_SAID, 30, 1, 1])
+    def heat(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Of each line's wording, and of each term where it was last seen."""
+        split, kind, heat = len(self.by_line), self.kind[self.terms], np.zeros(len(self.kind))
+        line_scores, term_scores = weights[:, :split] @ self.by_line, weights[:, split:] @ self.by_term
+        heat[self.terms] = np.exp(line_scores[kind, self.newest[self.terms]] + term_scores[kind, np.arange(len(kind))])
+        return np.exp(line_scores[WORDING]), heat
 
 
 def sums_by(groups: Ints, values: Floats, size: int) -> Floats:
@@ -77,7 +73,6 @@ def around(values: Floats, reach: int) -> Floats:
 def signals(step: Step) -> Signals:
     lines = step.lines
     age = np.array([page.age for page in step.pages], float)
-    from_file = np.array([bool(page.source and page.source.files.read) for page in step.pages], float)
     use_line, use_term, page = lines.use_line, lines.use_term, lines.page
     size = np.maximum(1, np.bincount(page, minlength=len(age)))
     acting = (lines.place == ACTION) | (lines.place == REMOVED)
@@ -104,17 +99,19 @@ def signals(step: Step) -> Signals:
     glance = warmth(total(1 / (1 + age) ** 2 / np.sqrt(size)))
     focus, topic = warmth(total(1 / (1 + age / 3) ** 2, saying)), warmth(total(1 / (1 + age / 15), saying))
 
-    newest, oldest = np.zeros(lines.terms, np.intp), np.full(lines.terms, len(page) - 1)
+    newest, last_action = np.zeros((2, lines.terms), np.intp)
+    oldest = np.full(lines.terms, len(page) - 1)
     np.maximum.at(newest, use_term, use_line)
+    np.maximum.at(last_action, use_term[acted], use_line[acted])
     np.minimum.at(oldest, lines.first_term, lines.first_line)
+    last_action[0] = 0
     kind = (used > 0).astype(np.intp)
     kind[lines.text_term] |= SEEN_LINE
-    kind[0] = SEEN_LINE
     terms = np.flatnonzero(spread[1:]) + 1
-    # If actions have copied some order numbers or URLs, they will copy others.
-    own, shape = acting[oldest[terms]], lines.term_shape[terms]
-    copied = (~own & (used[terms] > 0)) * fading[page[newest[terms]]]
-    copy_rate = (np.bincount(shape, copied)[shape] - copied + 0.1) / (np.bincount(shape, ~own)[shape] + 10)
+    own, copier = acting[oldest[terms]], page[last_action[terms]]
+    copied = (copier > page[oldest[terms]]) * use[copier]
+    short = lines.text_term == 0
+    cited = fading[page[(lines.numbered > 0) & (lines.place <= PROSE)]].sum()
     by_line = [
         np.ones(len(page)),
         np.log(1 + age)[page],
@@ -124,26 +121,37 @@ def signals(step: Step) -> Signals:
         np.log(0.01 + around(focus, 6)),
         np.log(0.01 + around(topic, 6)),
         np.log(0.01 + sums_by(page, topic, len(age)) / size)[page],
-        np.log(1 + _drawn_on(lines, acting, fading))[page],
+        np.log(1 + _drawn_on(page, page[last_action[lines.text_term]], fading))[page],
         lines.indented,
-        from_file[page],
+        short,
+        (newest[lines.text_term] > np.arange(len(page))) & ~short,
+        lines.numbered * cited / (1 + cited),
+        lines.place == REMOVED,
     ]
     by_term = [
-        np.log(used[terms] + _RARELY_USED),
+        np.log(used[terms] + 0.005),
         np.log(spread[terms] + 0.05),
-        np.log(said[terms] + _RARELY_SAID),
+        np.log(said[terms] + 0.05),
         np.log(1 + lines.term_length[terms]),
-        np.log(copy_rate) * (shape > 0),
+        np.log(_copy_rate(2 * lines.term_shape[terms] + own, copied)),
         own,
     ]
-    return Signals(lines, kind, newest, np.array(by_line), terms, np.array(by_term))
+    return Signals(kind, newest, np.array(by_line), terms, np.array(by_term))
 
 
-def _drawn_on(lines: Lines, acting: Flags, fading: Floats) -> Floats:
+def _copy_rate(shape: Ints, copied: Floats) -> Floats:
+    """For each term, how much others of its shape were copied, against terms at large.
+
+    This is how the policy adapts to a run: an agent that copies some order numbers, or imports, will copy others.
+    """
+    usual = (copied.sum() + 0.03) / (len(copied) + 10)
+    others = np.maximum(0, sums_by(shape, copied, 0)[shape] - copied)
+    rate: Floats = (others / usual + 5) / (np.bincount(shape)[shape] + 5)
+    return rate
+
+
+def _drawn_on(page: Ints, copier: Ints, fading: Floats) -> Floats:
     """For each page, how many later actions copied lines from it. A plan, say, will be drawn on again."""
-    last_action = np.zeros(lines.terms, np.intp)
-    last_action[lines.text_term[acting]] = np.flatnonzero(acting)
-    last_action[0] = 0
-    copier, pages = lines.page[last_action[lines.text_term]], len(fading)
-    draws = np.unique((lines.page * pages + copier)[copier > lines.page])
+    pages = len(fading)
+    draws = np.unique((page * pages + copier)[copier > page])
     return sums_by(draws // pages, fading[draws % pages], pages)

@@ -144,7 +144,7 @@ def test_rereads_count_as_faults_and_thrashing_is_reported(make, memory):
 
 def test_naming_something_paged_out_appends_its_line(make, memory):
     pager = make(6000, store=memory, count=count)
-    history = opening() + turn("read", f"{listing(1, 200)}\nINV-20931 is overdue\n{listing(2, 200)}") + work(60)
+    history = opening() + turn("read", "\n".join(f"INV-{n} is overdue" for n in range(20_000, 22_000))) + work(60)
     before = drive(pager, history)[-1]
     assert "INV-20931" not in shown(before)
     after = pager.fit(history + turn("note", "noted", about="INV-20931"))

@@ -7,11 +7,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from runs import assert_valid_chat, count, listing, opening, said, to_anthropic, to_responses, turn, user, work
 
 from pager import InputError
 from pager.cli import main
+from pager.policies.heat import SEEN_NAME, WEIGHTS
 from pager.replay import Recording, Run, Tally, read_runs, suggest_budget
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
@@ -284,3 +286,18 @@ def test_the_comparison_reports_each_source_and_writes_the_fault_traces(tmp_path
     assert [faults[source, "truncation"] for source in ("all", "audit", "shop")] == ["1.61%", "0.00%", "3.12%"]
     assert faults["all", "foresight"] == "0.00%"
     assert json.loads((tmp_path / "out" / "truncation-3000.jsonl").read_text())["call"] == 32
+
+
+def test_fitting_the_weights_learns_what_a_run_copies(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    from heat_examples import examples
+    from heat_weights import Loss, fitted
+
+    def learned(lag):
+        """The weight of a name's age, where each action takes a name from `lag` turns before."""
+        turns = (turn("scan", listing(n), f"c{n}", row=f"row_{n - lag}_{n % 20}") for n in range(30))
+        run = Run(messages=[*opening(), *(message for pair in turns for message in pair)])
+        found = examples(run, np.zeros_like(WEIGHTS), np.random.default_rng(0))
+        return fitted(Loss([("made up", example) for example in found]))[SEEN_NAME, 1]
+
+    assert learned(lag=5) < 0 < learned(lag=25)

@@ -6,7 +6,25 @@ import threading
 import time
 
 import pytest
-from runs import call, calling, count, drive, histories, kinds, listing, opening, prose, said, shown, turn, user, work
+from runs import (
+    call,
+    calling,
+    count,
+    drive,
+    histories,
+    kinds,
+    listing,
+    opening,
+    prose,
+    result,
+    said,
+    shown,
+    turn,
+    user,
+    work,
+)
+
+from pager.policies import Policy
 
 CAVEAT = "But never on a Friday, since nobody is on call."
 RUNBOOK = f"Releases go to cluster-77. {prose(1, 12)} {CAVEAT} {prose(2, 12)}"
@@ -55,7 +73,7 @@ def test_an_outdated_read_is_never_excerpted(pager, change):
     assert "= 1111" not in shown(drive(pager, opening() + read + uses[:24] + change + uses[24:36])[-1])
 
 
-def test_an_edited_file_loses_the_replaced_line_and_is_labelled(pager):
+def test_a_line_that_an_edit_took_out_is_quoted_only_as_removed(pager):
     read = turn("read_file", "    listen_port_number = 1111\n    listen_host_name = example", path="app.conf")
     edit = turn("edit_file", "ok", path="app.conf", old="listen_port_number = 1111", new="listen_port_number = 2222")
     uses = [
@@ -64,8 +82,23 @@ def test_an_edited_file_loses_the_replaced_line_and_is_labelled(pager):
         for m in turn("edit_file", listing(n), path="x", new=f"listen_port_number listen_host_name {n}")
     ]
     text = shown(drive(pager, opening() + read + edit + uses)[-1])
-    assert "= 1111" not in text
+    assert text.count("= 1111") == 1 and "= 2222\n[it removed:]\nlisten_port_number = 1111" in text
     assert "listen_host_name = example" not in text or "outdated" in text
+
+
+@pytest.mark.parametrize("old", ["x = 1", "limit = 1111\nkept", "limit = 1111; " * 40])
+def test_any_policys_quote_of_an_edit_tells_what_it_removed_from_what_it_wrote(make, memory, old):
+    class QuoteEdits(Policy):
+        def excerpt(self, pages, step, tokens):
+            return {page.id: [(0, len(page.text))] for page in pages if "app.conf" in page.text}
+
+    edits = call("edit", "a", path="app.conf", old=f"{old}\nkept line of the file", new="kept\nkept line of the file")
+    again = call("edit", "b", path="other.conf", old="kept line of the file", new=f"kept line of the file\n{old}")
+    history = [*opening(), calling(edits, again), result("a", "ok"), result("b", "ok"), *work(12)]
+    text = shown(drive(make(store=memory, count=count, policy=QuoteEdits()), history)[-1], "tool")
+    written, removed = text.split("[it removed:]\n")
+    line = old.split("\n")[0]
+    assert written.count(line) == 1 and removed.startswith(f"{line}\n[")
 
 
 def test_a_line_edited_out_of_one_file_still_stands_in_another(pager):
@@ -80,8 +113,8 @@ def test_a_line_edited_out_of_one_file_still_stands_in_another(pager):
 
 def test_a_short_line_between_quoted_lines_is_quoted_with_them(pager):
     block = "if account.balance_in_cents > 0:\n    pay()\nelse:\n    notify_owner(account.owner_address)"
-    read = turn("read_file", f"{listing(1, 30)}\n{block}\n{listing(2, 30)}", path="pay.py")
-    uses = [m for n in range(7) for m in turn("check", listing(n), of=f"account.balance_in_cents notify_owner {n}")]
+    read = turn("read_file", f"{listing(1, 60)}\n{block}\n{listing(2, 60)}", path="pay.py")
+    uses = [m for n in range(9) for m in turn("check", listing(n), of=f"account.balance_in_cents notify_owner {n}")]
     window = drive(pager, opening() + read + turn("read_file", "", path="empty.py") + uses)[-1]
     assert read[1] not in window.messages and block in shown(window)
 
@@ -95,6 +128,41 @@ def test_identifiers_like_those_already_used_outlast_others(make, memory):
         [n for n in range(30, 70) if form.format(n) in text] for form in ("ORD-{0}{0}17", "span_{0}{0}ab")
     )
     assert len(orders) > len(traces)
+
+
+def test_lines_like_those_already_copied_outlast_others(make, memory):
+    steps = [[f"{start} {prose(f'{start}{n}', 1)}" for n in range(50)] for start in ("- [ ]", "Note:")]
+    plan = "\n".join(line for pair in zip(*steps, strict=True) for line in pair)
+    done = [m for n in range(12) for m in turn("tick", listing(n), step=steps[0][n])]
+    text = shown(drive(make(store=memory, count=count), opening() + turn("read", plan) + done)[-1])
+    tasks, notes = (sum(line in text for line in some[15:]) for some in steps)
+    assert tasks > 2 * notes
+
+
+def test_an_agent_that_cites_line_numbers_keeps_short_numbered_lines(make, memory):
+    def kept(remark):
+        source = "\n".join(f"{n:6}\tx = {n % 7}" for n in range(100, 140))
+        later = [m for n in range(12) for m in (calling(call("scan", n=n), text=remark), result("c1", listing(n)))]
+        text = shown(drive(make(store=memory, count=count), opening() + turn("read", source) + later)[-1])
+        return sum(line in text for line in source.split("\n"))
+
+    assert kept("I saw this:\n     7\timport os") > kept("I saw this:\nimport os") + 10
+
+
+def test_a_line_that_a_log_repeats_does_not_crowd_out_the_rest(pager):
+    log = "\n".join(f"{line}\nheartbeat received from the scheduler" for line in listing("log", 160).split("\n"))
+    text = shown(drive(pager, opening() + turn("logs", log) + turn("logs", "", since=1) + work(4, lines=8))[-1])
+    assert text.count("row_log_") > 50 and text.count("heartbeat") < 10
+
+
+def test_a_block_that_a_policy_makes_too_long_loses_only_its_end(make, memory):
+    class QuoteAll(Policy):
+        def excerpt(self, pages, step, tokens):
+            return {page.id: [(0, len(page.text))] for page in pages if page.tool == "read"}
+
+    history = opening() + turn("read", listing("long", 300)) + work(8, lines=5)
+    text = shown(drive(make(store=memory, count=count, policy=QuoteAll()), history)[-1])
+    assert listing("long", 60) in text and "row_long_299" not in text
 
 
 def test_json_on_one_line_is_quoted_by_record_and_no_url_is_cut(make, memory):
