@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from pager.backends import exits
 from pager.backends.base import Backend, Record
+from pager.backends.database import MEMORY
 from pager.backends.folder import Folder
-from pager.backends.journal import MEMORY, Journal
+from pager.backends.journal import Journal
 from pager.backends.place import Place
 from pager.data import digest
 from pager.errors import PagerError, StoreError

@@ -10,7 +10,8 @@ from stores import lose_journal, open_pager
 
 from pager import held
 from pager.backends import Record, disk
-from pager.backends.journal import MEMORY, Journal
+from pager.backends.database import MEMORY
+from pager.backends.journal import Journal
 from pager.backends.lance import LanceBackend
 from pager.cli import main
 
@@ -25,7 +26,7 @@ def small(monkeypatch):
 
 
 def packs_in(journal):
-    return journal._number("SELECT count(*) FROM log WHERE backed = 2")
+    return journal.number("SELECT count(*) FROM log WHERE backed = 2")
 
 
 @settings(max_examples=30)
