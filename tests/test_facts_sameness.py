@@ -40,8 +40,13 @@ def replaces(memory):
 
 def test_different_subjects_stay_however_similar(replaces):
     assert len(COEXISTING) > 80
-    beyond_wording = ["Ana lives in Berlin.", "Ana moved to Marketing."]  # only meaning tells a team from a town
-    assert [pair for pair in COEXISTING if pair != beyond_wording and replaces(*pair)] == []
+    assert [pair for pair in COEXISTING if replaces(*pair)] == []
+
+
+def test_a_move_to_a_department_replaces_a_department_and_no_place(replaces):
+    assert replaces("Ana is in Sales.", "Ana moved to Finance.")
+    assert not replaces("Ana is in Sales.", "Ana moved to Lisbon.")
+    assert not replaces("Ana moved to Lisbon.", "Ana moved to Finance.")
 
 
 def test_most_updates_are_caught(replaces):

@@ -142,6 +142,11 @@ OPINIONS = _stems(
 )
 """These describe a quality, and are not its value."""
 MOVING = _stems("moved relocated")
+DEPARTMENTS = _stems(
+    "marketing sales engineering finance accounting legal hr support operations ops product design research security "
+    "procurement purchasing compliance logistics recruiting communications management infrastructure platform it qa"
+)
+"""One can move to these without leaving a place."""
 REGRADING = _stems("upgraded downgraded")
 REPEATABLE = _stems(
     "note todo task item reminder error warning bug issue idea tip step rule log event comment message observation "

@@ -130,7 +130,8 @@ class _Pair:
             return units <= english.ATTRIBUTES and (relations <= {"", "change", "place", "port"} or len(relations) == 1)
         if "change" in relations:
             moved = {old.verb, new.verb} - {""} <= english.MOVING and relations <= {"change", "", "home", "place"}
-            return moved and "on" not in self.prepositions or relations == {"change", "holder"}
+            alike = len({english.DEPARTMENTS.isdisjoint(map(stem, each.value.words)) for each in (old, new)}) == 1
+            return moved and alike and "on" not in self.prepositions or relations == {"change", "holder"}
         if relations <= {"", "place"}:
             coded = {each.value.words[-1].isalpha() for each in (old, new)}
             return len(self.prepositions) == len(coded) == 1 and "on" not in self.prepositions
