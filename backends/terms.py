@@ -2,10 +2,10 @@
 
 import re
 
+from pager.lines import UNSPACED
+
 LONGEST_QUERY = 4000
 
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
-_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 _COMPOUND = re.compile(r"(?<![^\W_])[^\W_]++(?:[_.-]++[^\W_]++)++")
 _SNAKE = re.compile(r"(?<![^\W_])[^\W_]++(?:_++[^\W_]++)++")
 _CAMEL = re.compile(r"(?<![A-Za-z])[A-Z]*+[a-z]++[A-Z][A-Za-z]*+")
@@ -33,8 +33,8 @@ def with_terms(text: str) -> str:
     if "\\" in text and (unescaped := _ESCAPE.sub(_unescaped, text)) != text:  # JSON written in ASCII
         known = set(_WORD.findall(text))
         extra += [word for word in _WORD.findall(with_terms(unescaped.replace("\\", " "))) if word not in known]
-    if not text.isascii() and (runs := _UNSPACED_RUN.findall(text)):
-        spaced = _UNSPACED_RUN.sub(" ", text)
+    if not text.isascii() and (runs := UNSPACED.findall(text)):
+        spaced = UNSPACED.sub(" ", text)
         extra += [run[at : at + size] for run in runs for size in (1, 2) for at in range(len(run) - size + 1)]
         extra += _WORD.findall(spaced)  # they may have been stuck to a run
     odd = " ".join([word for word in spaced.split() if not (word.isalpha() and word.islower())])

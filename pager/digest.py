@@ -49,7 +49,15 @@ class Digest:
         )
 
     def quote(self, page: Page, most: float, spans: tuple[Span, ...] = (), summary: str = "") -> bool:
-        """Add to what is quoted of a page, if that takes at most `most` more tokens."""
+        """Add to what is quoted of a page, if that takes at most `most` more tokens.
+
+        A call that failed comes with its failure, or it would read as done.
+        """
+        for result in self._step.failures.get(page.turn, ()) if page.role == "assistant" else ():
+            before = self.tokens
+            if result.position not in self._step.whole and not self.quote(result, most):
+                return False
+            most -= self.tokens - before
         quote = self._with(page, spans, summary)
         if fits := (more := self._more(page, quote)) <= most:
             self.quotes[page.position] = quote
@@ -75,7 +83,7 @@ class Digest:
         for page, spans in chosen:
             while spans and not self.quote(page, stop - self.tokens, spans) and stop - self.tokens > 50:
                 lines = [line for span in spans for line in line_spans(page.text, *span)]
-                share = 0.95 * (stop - self.tokens) / self._more(page, self._with(page, spans))
+                share = 0.95 * min(1, (stop - self.tokens) / max(1, self._more(page, self._with(page, spans))))
                 spans = merged(page.text, lines[: int(share * len(lines))])
 
     def drop(self, page: Page) -> None:

@@ -5,13 +5,16 @@ import itertools
 import re
 from collections.abc import Iterable, Sequence
 
-from pager.pages import Span
+Span = tuple[int, int]
+"""The characters `text[start:end]` of a page."""
 
 LONGEST_LINE = 240
 SCANNED = 200_000
 """Of a larger page, only this many characters at each end are offered as excerpts. `recall` reaches the rest."""
 
 WORD = re.compile(r"\w[\w./@:-]*\w")
+UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff]+")
+"""A run of a script that puts no spaces between its words."""
 ALARM = re.compile(
     r"(?:[Ee]rror|ERROR|Exception|Traceback|FAIL|[Ff]ailed|[Ff]atal|FATAL|WARN|[Ww]arning|denied|panic|[Cc]aveat|[Cc]aution)"
 )
@@ -21,6 +24,7 @@ _MARKUP = re.compile(r"\W*|</?[\w-]+>(?:\w*</[\w-]+>)?")
 _BREAKS = ("],", ". ", "。", '",', ",", " ")
 _PIECE = 120
 _RECORD_END = re.compile(r"\}\]?,")
+_NEXT_RECORD = re.compile(r"\},(?:\s|\\n)*\{")
 _GAP = re.compile("[ ,]")
 _PROSE_WORD = re.compile(r"[^\W\d_]{3,}")
 
@@ -36,8 +40,9 @@ def identifiers(text: str) -> list[str]:
 
 
 def words(text: str) -> list[str]:
-    """The words of `text` in lower case, each once, in order."""
-    return list(dict.fromkeys(_PROSE_WORD.findall(text.lower())))
+    """The words of `text` in lower case, each once. In a script without spaces, each pair of characters is one."""
+    pairs = (run[at : at + 2] for run in UNSPACED.findall(text) for at in range(len(run) - 1))
+    return list(dict.fromkeys([*_PROSE_WORD.findall(UNSPACED.sub(" ", text).lower()), *pairs]))
 
 
 def line_spans(text: str, start: int = 0, end: int | None = None) -> list[Span]:
@@ -102,6 +107,17 @@ def divided(text: str, spans: Iterable[Span], marked: Sequence[Span]) -> tuple[t
         for line in line_spans(text, start, end):
             sides[bisect.bisect(edges, line[0]) % 2].append(line)
     return merged(text, sides[0]), merged(text, sides[1])
+
+
+def with_record_breaks(text: str, spans: Sequence[Span]) -> list[Span]:
+    """Add the `}, {` between parts of two JSON records, or one's id would seem to go with the other's fields."""
+    shown = list(spans[:1])
+    for (_, end), span in itertools.pairwise(spans):
+        plain = "}" in text[end - 3 : end] or text[span[0] : span[1]].lstrip().startswith("{")
+        if not plain and (found := _NEXT_RECORD.search(text, end, min(span[0], end + SCANNED))):
+            shown.append(found.span())
+        shown.append(span)
+    return shown
 
 
 def claim(text: str) -> str:

@@ -1,14 +1,11 @@
-"""Which results no longer show how things are: the call was made again, or the file has been written since."""
+"""Which results no longer show how things are: the call was made again, or what it read has been changed since."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import attrs
 
+from pager.effects import is_unchanged
 from pager.pages import Page
-
-# Such a call moves something on, so making it again gives the next result, not a newer one.
-_ADVANCING = re.compile(r"(?:^|[_.-])(?:next|more|scroll|click|press|pop|poll|receive|send|create|step)(?![a-z])")
 
 
 def _same_file(one: str, other: str) -> bool:
@@ -26,37 +23,51 @@ class Outdated:
     replaced: frozenset[int]
     """None of it can be trusted."""
     edited: frozenset[int]
-    """Most of it may still hold."""
+    """Much of it may still hold."""
 
     def __contains__(self, page: Page) -> bool:
         return page.position in self.replaced or page.position in self.edited
 
 
 def find_outdated(results: Sequence[Page]) -> Outdated:
+    """A later call replaces a result only if it worked, and was made in the same place. Otherwise it casts doubt."""
     replaced, edited = set(), set()
-    asked: set[tuple[str, ...]] = set()
+    answered: dict[tuple[str, ...], set[object]] = {}
+    """By question, the places in which a later call got an answer to it."""
     writes: dict[str, dict[str, bool]] = {}
     """By a file's name and then its path, whether a later call replaced all of it."""
-    for page in reversed(results):
+    changed: set[str] = set()
+    for page, place in reversed(list(zip(results, _places(results), strict=True))):
         assert page.source
-        touched = page.source.files
+        touched, effects = page.source.files, page.source.effects
         since = [
             whole
             for path in touched.read
             for written, whole in writes.get(file_name(path), {}).items()
             if _same_file(path, written)
         ]
-        if page.source.signature in asked or (any(since) and len(touched.read) == 1):
+        if place in answered.get(effects.question, ()) or (any(since) and len(touched.read) == 1):
             replaced.add(page.position)
-        elif since:
+        elif since or effects.question in answered or not changed.isdisjoint(effects.records):
             edited.add(page.position)
-        if not _ADVANCING.search(page.source.name):
-            asked.add(page.source.signature)
-        for path in touched.edited:
-            writes.setdefault(file_name(path), {}).setdefault(path, False)
-        for path in touched.replaced:
-            writes.setdefault(file_name(path), {})[path] = True
+        if effects.question and not is_unchanged(page.text):
+            answered.setdefault(effects.question, set()).add(None if page.failed else place)
+        for path in (*touched.edited, *touched.replaced):
+            of_name = writes.setdefault(file_name(path), {})
+            of_name[path] = of_name.get(path, False) or (path in touched.replaced and not page.failed)
+        if not page.failed:
+            changed |= effects.changed
     return Outdated(frozenset(replaced), frozenset(edited))
+
+
+def _places(results: Sequence[Page]) -> Iterator[object]:
+    """Where each call was made, as far as that bears on it: the shell's directory, or the view of a browser."""
+    directory, view = "", 0
+    for page in results:
+        assert page.source
+        effects = page.source.effects
+        directory, view = effects.directory or directory, view + effects.moves
+        yield "" if effects.directory is None else directory, view * (effects.looks and not effects.moves)
 
 
 def file_name(path: str) -> str:

@@ -9,12 +9,12 @@ from typing import Literal
 import attrs
 
 from pager.data import Json, leaves
+from pager.effects import Effects, effects_of, is_failure
 from pager.files import Files, files_of, removed_lines
+from pager.lines import Span as Span
 
 Role = Literal["system", "user", "assistant", "tool"]
 Fidelity = Literal["exact", "gist"]
-Span = tuple[int, int]
-"""The characters `text[start:end]` of a page."""
 
 MESSAGE_TOKENS = 4
 CALL_TOKENS = 8
@@ -72,6 +72,10 @@ class Call:
     def files(self) -> Files:
         return files_of(self.name, self.values)
 
+    @cached_property
+    def effects(self) -> Effects:
+        return effects_of(self.name, self.values)
+
     @property
     def text(self) -> str:
         """The call without JSON escapes, so that code in it reads as code."""
@@ -104,6 +108,8 @@ class Part:
     """The provider needs it in every request."""
     rigid: bool = False
     """Its content cannot be replaced by text."""
+    error: bool = False
+    """Whether the caller marked this result as a failure."""
     running: bool = False
     """More results for the same call may follow."""
 
@@ -167,6 +173,11 @@ class Page:
     def text(self) -> str:
         """Its content, what its server tools returned, then its calls."""
         return "\n".join(filter(None, [self.part.text, self.part.embedded, *(call.text for call in self.calls)]))
+
+    @cached_property
+    def failed(self) -> bool:
+        """Whether it is a result that says that its call failed."""
+        return self.source is not None and (self.part.error or is_failure(self.text))
 
     @cached_property
     def removed(self) -> list[Span]:

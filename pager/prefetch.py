@@ -25,13 +25,15 @@ def prefetch(frame: Frame, slots: Sequence[Slot], new: Sequence[Page], free: int
     heading = frame.renderer.heading("prefetch")
     room = int(frame.budget * (QUESTION_SHARE if question else AGENT_SHARE))
     room = (room if question else min(room, free)) - heading
-    quotes = []
+    quotes: list[Quote] = []
     for page, spans in frame.advisor.prefetch(frame.transcript, step, room) if room > 20 else ():
         spans = tuple(span for span in spans if not step.shows(page.text[span[0] : span[1]]))
         if spans and page.key not in stale and page.position not in step.outdated.replaced:
-            quote = Quote(page.position, spans, outdated=page in step.outdated)
-            if (cost := frame.renderer.quote(page, quote)[1]) <= room:
-                quotes.append(quote)
+            some = {page: Quote(page.position, spans, outdated=page in step.outdated)}
+            if page.role == "assistant":
+                some = {result: Quote(result.position) for result in step.failures.get(page.turn, ())} | some
+            if (cost := sum(frame.renderer.quote(*pair)[1] for pair in some.items())) <= room:
+                quotes += some.values()
                 room -= cost
     return frame.renderer.prefetch(frame.transcript, quotes) if quotes else None
 

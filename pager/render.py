@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from pager.lines import claim, divided
+from pager.lines import claim, divided, with_record_breaks
 from pager.pages import MESSAGE_TOKENS, Page, Span, position_of
 from pager.session import Fold
 from pager.slots import Kind, Quote, Slot
@@ -59,7 +59,7 @@ class Renderer:
             text = self.templates.render(
                 "pointer",
                 arguments=", ".join(value[:300] for _, value in page.source.values[:8]) if page.source else "",
-                file="/".join(page.file.split("/")[-2:]) if quote.spans else "",
+                file="/".join(page.file.split("/")[-3:]) if quote.spans else "",
                 summary=quote.summary,
                 removed=[page.text[start:end] for start, end in removed],
                 **self._about(page, attrs.evolve(quote, spans=kept) if removed else quote),
@@ -71,7 +71,7 @@ class Renderer:
         text = page.text
         return {
             "page": page,
-            "excerpts": [text[start:end] for start, end in quote.spans],
+            "excerpts": [text[start:end] for start, end in with_record_breaks(text, quote.spans)],
             "claim": "" if quote.spans or quote.outdated else claim(text),
             "outdated": quote.outdated,
             "lines": text.count("\n") + 1,

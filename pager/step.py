@@ -105,7 +105,7 @@ class Step:
 
     @cached_property
     def outdated(self) -> Outdated:
-        """`page in step.outdated` if its call was made again, or the file that it read has been written."""
+        """`page in step.outdated` if its call was made again, or what it read has been changed."""
         return find_outdated([page for page in self.pages if page.source])
 
     @cached_property
@@ -164,6 +164,12 @@ class Step:
     @cached_property
     def _last_results(self) -> dict[str | None, int]:
         return {page.tool: page.turn for page in self.pages if page.source and not is_recall(page)}
+
+    @cached_property
+    def failures(self) -> Mapping[int, list[Page]]:
+        """By turn, the results that say that their call failed."""
+        failed = (page for page in self.pages if page.failed)
+        return {turn: list(pages) for turn, pages in itertools.groupby(failed, key=lambda page: page.turn)}
 
     def is_latest(self, page: Page) -> bool:
         """Whether this is the newest call of some tool, or its result."""

@@ -24,8 +24,10 @@ LATEST_SHARE = 0.06
 SUMMARY_SHARE = 0.35
 FOLD_SHARE = 0.3
 COMMITMENT_SHARE = 0.05
+CALM_TURNS = 20
+"""Where the usual headroom would not last this long, sweeps are frequent, and a little more of it saves much."""
 CRAMPED_FILL = 0.95
-"""How much a sweep fills when the usual headroom would not outlast one turn, and so would buy no caching."""
+"""How much a sweep fills when the headroom would not outlast one turn, and so would buy no caching."""
 
 
 @attrs.frozen(kw_only=True)
@@ -145,7 +147,8 @@ class Sweep:
             sizes[page.turn] += page.tokens
         typical = sorted(sizes.values())[len(sizes) // 2] if sizes else 0
         fill = MINOR_FILL if self._plan.settled else self._frame.advisor.low_water
-        headroom = self._left * (1 - fill)
+        usual = self._left * (1 - fill)
+        headroom = min(1.25 * usual, max(usual, CALM_TURNS * typical))
         return headroom if headroom > 1.2 * typical else self._left * (1 - max(fill, CRAMPED_FILL))
 
     def _keep_whole(self, positions: list[int], floor: float) -> None:

@@ -22,11 +22,11 @@ ACTION, PROSE, USER, OUTPUT, REMOVED = range(5)
 """Where a line stands: in a call or a fenced command, in the rest of a reply, in a user's words, in tool output,
 or in the text that an edit takes out of a file."""
 
-SHORTEST_TERM = 5
 LONG_LINE = 24
-_WORD_OR_BREAK = re.compile(r"\n|\w[\w./@:-]{3,}\w")
+_WORD_OR_BREAK = re.compile(r"\n|\w[\w./@:-]{2,}\w")
 _NUMBER = re.compile(r"^(?:[\w./-]+[:-](?=\d+[:-]))?[ \t]*\d+(?:[:→\t|-]| {2})", re.M)
 _DIFF_SIGN = re.compile(r"^[+-]", re.M)
+_STAMPED = re.compile(r"\[?\d[\W\dTZ]*([^\W\d]+)")
 _SORTS = bytes.maketrans((string.ascii_letters + string.digits).encode(), b"a" * 26 + b"A" * 26 + b"9" * 10)
 _BREAK = -1
 _STALE_WORDS = 400_000
@@ -73,10 +73,15 @@ class _Numbers(dict[str, int]):
 
     def __missing__(self, text: str) -> int:
         self[text] = number = len(self)
-        shape = text[:4] if " " in text else frozenset(text.encode("ascii", "replace").translate(_SORTS))
+        shape = _opening(text) if " " in text else frozenset(text.encode("ascii", "replace").translate(_SORTS))
         self.lengths.append(len(text))
         self.shapes.append(self._shapes.setdefault(shape, len(self._shapes)))
         return number
+
+
+def _opening(line: str) -> str:
+    """How a line starts; for one of a log, its first word after the time."""
+    return found[1] if (found := _STAMPED.match(line)) else line[:4]
 
 
 class _Terms(dict[str, tuple[int, ...]]):
@@ -91,7 +96,7 @@ class _Terms(dict[str, tuple[int, ...]]):
         found: tuple[int, ...] = (self.numbers[word],) if is_identifier(word) else ()
         if found and (":" in word or "/" in word):
             parts = dict.fromkeys([*word.split(":"), word.rpartition("/")[2]])
-            wanted = (part for part in parts if SHORTEST_TERM <= len(part) < len(word) and is_identifier(part))
+            wanted = (part for part in parts if part != word and is_identifier(part))
             found += tuple(map(self.numbers.__getitem__, wanted))
         self[word] = found
         return found

@@ -47,6 +47,7 @@ def gone(step: Step, newest: Ints) -> Flags:
     last = newest[lines.text_term]
     removed: Flags = (lines.place != REMOVED) & (lines.place[last] == REMOVED) & (lines.text_term > 0)
     if removed.any():
+        removed &= ~np.array([page.turn in step.failures for page in step.pages])[lines.page[last]]
         numbers = {"": 0}
         file = np.array([numbers.setdefault(file_name(page.file), len(numbers)) for page in step.pages])[lines.page]
         removed &= (file == file[last]) | (file * file[last] == 0)

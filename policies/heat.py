@@ -14,26 +14,26 @@ Besides its terms, each line has some heat for its wording, which an action may 
 # fmt: off
 WEIGHTS = np.array([
     # names: seen, used; lines: seen, used; wording
-    [ 4.25,  6.30,  1.32,  8.49, -2.16],  # a constant
-    [-0.29, -0.22, -0.43, -0.58, -0.43],  # turns since its page was seen
-    [-0.08, -0.12, -0.15, -0.18, -0.12],  # lines in its page
-    [ 0.16, -0.23,  0.17, -0.26,  0.50],  # tokens in its line
-    [ 0.40,  0.58,  0.49,  0.56,  0.12],  # nearby lines share terms with the newest pages
-    [ 0.20,  0.41,  0.38,  0.34,  0.24],  # nearby lines hold what was just said or done
-    [ 0.18, -0.63, -0.01, -0.62,  0.07],  # the same, over the last 15 turns or so
-    [ 0.23, -0.17,  0.14, -0.90, -0.03],  # the same, for its whole page
-    [ 0.18,  0.42,  0.58,  1.17, -0.27],  # later actions copied lines from its page
-    [ 0.12, -0.84,  1.05, -0.55,  0.93],  # its line is indented
-    [ 0.17,  0.56,  0.00,  0.00,  0.31],  # its line is short
-    [-1.12, -0.10,  0.00,  0.00,  0.48],  # its line comes again later
-    [ 0.55,  0.19, -0.26,  0.02,  2.18],  # its line is numbered, and the agent cites such numbers
-    [ 0.00, -1.33,  0.00, -1.59, -0.41],  # its line is one that an edit took out
-    [-0.05,  0.50, -0.10,  0.67,  0.00],  # actions used it
-    [ 0.33, -0.04,  0.65, -0.21,  0.00],  # pages hold it
-    [ 0.17,  0.51, -0.99,  0.78,  0.00],  # the agent or the user wrote it
-    [ 0.04,  0.81,  0.02,  0.19,  0.00],  # its characters
-    [ 0.65,  0.08,  0.43,  0.41,  0.00],  # actions copied terms of its shape
-    [ 0.00,  0.41,  0.00,  0.12,  0.00],  # an action was the first to hold it
+    [ 3.19,  5.72,  1.35,  8.73, -2.72],  # a constant
+    [-0.30, -0.19, -0.37, -0.59, -0.37],  # turns since its page was seen
+    [-0.05, -0.10, -0.14, -0.14, -0.10],  # lines in its page
+    [ 0.15, -0.22,  0.04, -0.40,  0.54],  # tokens in its line
+    [ 0.35,  0.56,  0.43,  0.64,  0.11],  # nearby lines share terms with the newest pages
+    [ 0.30,  0.43,  0.36,  0.30,  0.17],  # nearby lines hold what was just said or done
+    [ 0.18, -0.67,  0.01, -0.61,  0.09],  # the same, over the last 15 turns or so
+    [ 0.21, -0.17,  0.09, -0.95, -0.03],  # the same, for its whole page
+    [ 0.29,  0.42,  0.67,  1.05, -0.15],  # later actions copied lines from its page
+    [ 0.19, -0.76,  1.12, -0.57,  0.81],  # its line is indented
+    [ 0.18,  0.41,  0.00,  0.00,  0.20],  # its line is short
+    [-0.78, -0.53,  0.00,  0.00,  0.41],  # its line comes again later
+    [ 0.49, -0.01, -0.36, -0.08,  2.21],  # its line is numbered, and the agent cites such numbers
+    [ 0.00, -1.24,  0.00, -1.50, -0.49],  # its line is one that an edit took out
+    [-0.07,  0.47, -0.11,  0.70,  0.00],  # actions used it
+    [ 0.33,  0.02,  0.78, -0.17,  0.00],  # pages hold it
+    [ 0.17,  0.59, -0.85,  0.72,  0.00],  # the agent or the user wrote it
+    [ 0.30,  0.86,  0.02,  0.28,  0.00],  # its characters
+    [ 0.64,  0.08,  0.51,  0.38,  0.00],  # actions copied terms of its shape
+    [ 0.00,  0.52,  0.00,  0.22,  0.00],  # an action was the first to hold it
 ]).T
 # fmt: on
 

@@ -22,7 +22,7 @@ PATTERN_TOKENS = 300
 class WorkingSet(Policy):
     """A few pages stay whole. The rest of the room goes to the lines that are likeliest to be needed."""
 
-    low_water = 0.72
+    low_water = 0.77
     whole_share = 0.5
     minor_sweeps = True
 

@@ -181,3 +181,15 @@ def test_an_sdk_object_that_is_edited_in_place_is_noticed(make, memory):
     assert "secret.txt" not in shown(pager.fit(history))
     reply.content = "Reading."
     assert "Reading." in shown(pager.fit(history))
+
+
+def test_a_question_without_spaces_brings_back_its_answer(make):
+    pager, answer, question = (
+        make(4000, count=count, embed=False),
+        "里斯本办公室的门禁密码是四四一。",
+        "里斯本的门禁密码是什么?",
+    )
+    history = opening() + turn("read", f"{prose(1)}\n{answer}\n{prose(2)}") + work(40)
+    assert answer not in shown(drive(pager, history)[-1])
+    assert answer in recall(pager, query=question)
+    assert answer in shown(pager.fit([*history, said("Done."), user(question)]))

@@ -165,6 +165,26 @@ def test_a_block_that_a_policy_makes_too_long_loses_only_its_end(make, memory):
     assert listing("long", 60) in text and "row_long_299" not in text
 
 
+def test_the_rare_errors_in_logs_outlast_their_routine_lines(make, memory):
+    def log(n):
+        lines = [f"2026-03-04T10:{n:02}:{k:02}Z INFO request {n}x{k}f3a served" for k in range(60)]
+        return "\n".join(
+            lines[:30] + [f"2026-03-04T10:{n:02}:30Z ERROR job_{n} ran out of disk"] * (n % 4 == 1) + lines[30:]
+        )
+
+    logs = [m for n in range(16) for m in turn("logs", log(n), service=n)]
+    assert shown(drive(make(6000, store=memory, count=count), opening() + logs)[-1]).count("ran out of disk") == 4
+
+
+def test_the_numbers_of_a_list_that_is_being_worked_through_stay(make, memory):
+    tickets = [{"number": 1000 + 37 * n, "etag": f"{n}a7f{n}c41e9b", "title": prose(n, 1)} for n in range(60)]
+    closed = [m for ticket in tickets[:15] for m in turn("close", prose(ticket["etag"], 12), number=ticket["number"])]
+    text = shown(
+        drive(make(store=memory, count=count), opening() + turn("list", json.dumps(tickets, indent=2)) + closed)[-1]
+    )
+    assert all(f'"number": {ticket["number"]}' in text for ticket in tickets[15:25])
+
+
 def test_json_on_one_line_is_quoted_by_record_and_no_url_is_cut(make, memory):
     records = [{"url": f"https://example.org/{'archive/' * 32}{n}.htm", "year": 1900 + n} for n in range(90)]
     pager = make(store=memory, count=count)

@@ -43,6 +43,7 @@ class Anthropic(Format):
             wire=wire,
             answers=text_field(block, "tool_use_id"),
             continues=continues,
+            error=block.get("is_error") is True,
             running=block.get("status") == "running",
             **content.read(body),
         )
