@@ -19,8 +19,8 @@ _CHANGING = frozenset(
 
 _SHORT_RESULT = 600
 _FAILURE = re.compile(
-    r"""\A\W*(?: tool_use_error | fatal\b | could\ not | cannot | unable\ to | no\ match\ found
-        | (?:error|failed|failure)\b (?!["']?:\ ?(?:null|none|false|0\b|""|''|\[\]))
+    r"""\A\W*(?: tool_use_error | fatal(?::|\ error) | could\ not | cannot | unable\ to | no\ match\ found
+        | (?:error|failed|failure)\b (?![-.]\w|["']?:\ ?(?:null|none|false|0\b|""|''|\[\]))
         | the\ user\ (?:doesn't\ want|rejected) )
     | ["'](?:success|ok)["']:\ ?false | ["']status["']:\ ?["'](?:error|fail) | ["']error["']:\ ?(?:["'][^"']|\{["'\s])
     | permission\ denied | read-only\ file\ system""",

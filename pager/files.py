@@ -7,14 +7,14 @@ from collections.abc import Iterable, Sequence
 import attrs
 
 _WRITING_TOOL = re.compile(r"write|edit|replace|patch|insert|append|create|delete|remove|update|save|move|rename", re.I)
-_ABOUT_A_FILE = re.compile(r"comment|draft|mail|message|issue|ticket|review|link", re.I)
+_ABOUT_A_FILE = re.compile(r"(?:comment|draft|mail|message|issue|ticket|review|link)(?!.*file)", re.I)
 _REPLACING_TOOL = re.compile(r"write|create|delete|remove|save", re.I)
 _READING_MODE = re.compile(r"view|read|show|get|list|cat")
 _PATH_ARGUMENT = re.compile(r"path|file", re.I)
 _OLD_ARGUMENT = re.compile("old|original", re.I)
 _MODE_ARGUMENT = ("command", "action", "operation", "mode")
 _NO_COMMAND = re.compile(
-    r"description|query|question|prompt|subject|title|body|message|url|(?:file_?)?(?:path|name)|file", re.I
+    r"description|query|question|prompt|subject|title|body|message|url|(?:file_?)?path|file(?:_?name)?", re.I
 )
 _PLACE_ARGUMENT = ("cwd", "workdir", "working_directory")
 _BARE_PATH = r"(?:[\w.~-]*/)*(?:[\w.-]*\w\.[A-Za-z]\w{0,7}|[A-Z][a-z]+file)\b"
@@ -27,7 +27,7 @@ _SHELL_EDIT = re.compile(
 )
 _IN_PLACE = re.compile(r"\b(?:sed|perl) -\w*i")
 _ANY_PATH = re.compile(rf"""(?<=cat ['"])[\w./~ -]+\.\w{{1,8}}(?=['"])|(?<![\w./~-]){_BARE_PATH}""")
-_CD = re.compile(r"""\s*cd ['"]?([^\s;&'"]+)""")
+_CD = re.compile(r"""\s*cd ['"]?((?<=['"])[^'"]+|[^\s;&'"]+)""")
 _SCANNED = 2000
 
 

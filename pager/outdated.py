@@ -33,7 +33,7 @@ def find_outdated(results: Sequence[Page]) -> Outdated:
     """A later call replaces a result only if it worked, and was made in the same place. Otherwise it casts doubt."""
     replaced, edited = set(), set()
     answered: dict[tuple[str, ...], set[object]] = {}
-    """By question, the places in which a later call got an answer to it."""
+    """By question, the places in which a later call got an answer to it, and None if one failed."""
     writes: dict[str, dict[str, bool]] = {}
     """By a file's name and then its path, whether a later call replaced all of it."""
     changed: set[str] = set()
@@ -46,12 +46,13 @@ def find_outdated(results: Sequence[Page]) -> Outdated:
             for written, whole in writes.get(file_name(path), {}).items()
             if _same_file(path, written)
         ]
-        if place in answered.get(effects.question, ()) or (any(since) and len(touched.read) == 1):
+        answer, later = None if page.failed else place, answered.get(effects.question, set())
+        if place in later or answer in later or (any(since) and len(touched.read) == 1):
             replaced.add(page.position)
-        elif since or effects.question in answered or not changed.isdisjoint(effects.records):
+        elif since or later or not changed.isdisjoint(effects.records):
             edited.add(page.position)
         if effects.question and not is_unchanged(page.text):
-            answered.setdefault(effects.question, set()).add(None if page.failed else place)
+            answered.setdefault(effects.question, set()).add(answer)
         for path in (*touched.edited, *touched.replaced):
             of_name = writes.setdefault(file_name(path), {})
             of_name[path] = of_name.get(path, False) or (path in touched.replaced and not page.failed)

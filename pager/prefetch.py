@@ -29,9 +29,12 @@ def prefetch(frame: Frame, slots: Sequence[Slot], new: Sequence[Page], free: int
     for page, spans in frame.advisor.prefetch(frame.transcript, step, room) if room > 20 else ():
         spans = tuple(span for span in spans if not step.shows(page.text[span[0] : span[1]]))
         if spans and page.key not in stale and page.position not in step.outdated.replaced:
-            some = {page: Quote(page.position, spans, outdated=page in step.outdated)}
-            if page.role == "assistant":
-                some = {result: Quote(result.position) for result in step.failures.get(page.turn, ())} | some
+            failures = step.failures.get(page.turn, ()) if page.role == "assistant" else ()
+            some = {
+                each: Quote(each.position, spans if each is page else (), outdated=each in step.outdated)
+                for each in (*failures, page)
+                if each.key not in stale
+            }
             if (cost := sum(frame.renderer.quote(*pair)[1] for pair in some.items())) <= room:
                 quotes += some.values()
                 room -= cost

@@ -6,6 +6,8 @@ import re
 import pytest
 from runs import count, drive, listing, opening, prose, shown, to_anthropic, turn, user, work
 
+from pager.policies import Policy
+
 FIRST = "\n".join(f"setting_{n}_of_first = {n}" for n in range(4))
 
 
@@ -19,6 +21,11 @@ def read(output=FIRST, path="a.conf", **more):
 
 def write(output="ok", path="a.conf", **more):
     return turn("write_file", output, path=path, content="x", **more)
+
+
+class FirstCall(Policy):
+    def excerpt(self, pages, step, tokens):
+        return {pages[0].id: [(0, len(pages[0].text))]}
 
 
 CURRENT = {
@@ -53,6 +60,9 @@ REPLACED = {
     "spaces in an argument": read(path="Q3 Report.md") + write(path="Q3 Report.md"),
     "no extension": shell("cat Makefile", FIRST) + shell("echo x > Makefile"),
     "a full path": shell("cd /srv && cat a.conf", FIRST) + write(path="/srv/a.conf"),
+    "a folder with spaces": shell('cd "/my srv" && cat a.conf', FIRST) + write(path="/my srv/a.conf"),
+    "two failures": read(f"Error: bad\n{FIRST}") + read("Error: worse"),
+    "a name like an error": read() + write("error.log was not touched"),
     "no error": read() + write('{"output": "", "error": null, "failed": 0}'),
 }
 
@@ -86,6 +96,24 @@ def test_a_prefetched_call_comes_with_its_failure(make, memory):
     n = next(n for n in range(150) if f"user{n}@" not in before)
     after = shown(pager.fit([*history, user(f"Has user{n}@b.org had it?")]))
     assert after.count(f"user{n}@") > 1 and f"mailbox {n} is full" in after
+
+
+def test_an_obsolete_failure_is_not_quoted(make, memory):
+    pager = make(store=memory, count=count)
+    history = (
+        opening() + turn("send_mail", "Error: the mailbox is full", to="ana@b.org") + turn("send_mail", "ok", to="x")
+    )
+    pager.fit(history)
+    pager.facts.obsolete(pager.search("mailbox")[0].id, "it has been emptied")
+    text = shown(drive(pager, history + work(12))[-1])
+    assert "ana@b.org" in text and "mailbox" not in text
+
+
+def test_a_failure_is_still_told_once_a_retry_has_outdated_it(make, memory):
+    edit = {"path": "a.conf", "old": "database_host = old.internal.example", "new": "x"}
+    retried = [turn("edit_file", "Error: locked", **edit), turn("edit_file", "ok", **edit)]
+    history = opening() + [*retried[0], *retried[1]] + work(12)
+    assert "failed, outdated" in shown(drive(make(store=memory, count=count, policy=FirstCall()), history)[-1])
 
 
 def test_an_edit_that_failed_takes_no_line_out(make, memory):
