@@ -18,7 +18,7 @@ from pager.step import Step
 RULES_SHARE = 0.2
 RECENT_SHARE = 0.5
 NEWEST_SHARE = 0.7
-"""The most of the free room that an oversized newest turn gets."""
+"""The most of the free room that a newest turn gets if it cannot fit whole."""
 _RULES_LOW_WATER = 0.8  # dropping one at each sweep would lose the cache of all the others
 _SMALLEST_CUT = 150
 _LOOK_BACK = 2000
@@ -104,7 +104,10 @@ def keep_recent(frame: Frame, plan: Plan, turns: list[list[Page]]) -> int:
 
 
 def keep_oversized(frame: Frame, plan: Plan, step: Step, turn: list[Page]) -> None:
-    """Keep as much as there is room for of a newest turn that is too large to leave raw."""
+    """Keep as much as there is room for of a newest turn that takes more than the recent turns' share."""
+    whole = [frame.renderer.raw(page, "recent") for page in turn]
+    if plan.cost(whole) <= plan.left:  # the model has just asked for it, and has yet to see any
+        return plan.put(whole)
     room = int(plan.left * NEWEST_SHARE)
     skeleton = plan.skeleton(turn[0], "recent")
     if plan.cost(skeleton) > plan.left * 0.9:

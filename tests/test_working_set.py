@@ -185,6 +185,11 @@ def test_the_numbers_of_a_list_that_is_being_worked_through_stay(make, memory):
     assert all(f'"number": {ticket["number"]}' in text for ticket in tickets[15:25])
 
 
+def test_a_new_result_that_fits_is_sent_whole_however_large(pager):
+    large = turn("read", listing("large", 145))
+    assert large[1] in drive(pager, opening() + work(12) + large)[-1].messages
+
+
 def test_json_on_one_line_is_quoted_by_record_and_no_url_is_cut(make, memory):
     records = [{"url": f"https://example.org/{'archive/' * 32}{n}.htm", "year": 1900 + n} for n in range(90)]
     pager = make(store=memory, count=count)
