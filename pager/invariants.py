@@ -107,7 +107,8 @@ def keep_oversized(frame: Frame, plan: Plan, step: Step, turn: list[Page]) -> No
     """Keep as much as there is room for of a newest turn that takes more than the recent turns' share."""
     whole = [frame.renderer.raw(page, "recent") for page in turn]
     if plan.cost(whole) <= plan.left:  # the model has just asked for it, and has yet to see any
-        return plan.put(whole)
+        plan.put(whole)
+        return
     room = int(plan.left * NEWEST_SHARE)
     skeleton = plan.skeleton(turn[0], "recent")
     if plan.cost(skeleton) > plan.left * 0.9:
