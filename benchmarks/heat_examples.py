@@ -91,7 +91,7 @@ def example(step, held, first, weights, rng):
     shown = np.array([page.age < RECENT or page.role == "system" for page in step.pages])[lines.page]
     shown |= lines.place == USER
     free = np.array([page.position not in step.outdated.replaced for page in step.pages])[lines.page]
-    free &= ~shown & ~gone(step, found.newest)
+    free &= ~shown & ~gone(step)
     wording, heat = found.heat(weights)
     heat[lines.use_term[shown[lines.use_line]]] = 0
     density, uses = marginal(lines, heat, wording, free)

@@ -50,6 +50,8 @@ class Lines:
     """1 if it starts with a line number, as `grep -n` gives, or 0."""
     text_term: Ints
     """The term that stands for the line's own text; 0 for a short line."""
+    text_hash: Ints
+    """Equal for lines with the same text, short ones too; 0 for one as bare as a closing bracket."""
     use_line: Ints
     use_term: Ints
     """Side by side with `use_line`: each time that a term occurs, in order of lines."""
@@ -114,7 +116,7 @@ class LineIndex:
             self._terms, self._pages = _Terms(), {}
         self._read([page for page in pages if page.key not in self._pages])
         tables, uses, tokens = zip(*[self._pages[page.key] for page in pages], strict=True)
-        start, end, place, indented, numbered, text_term, use_count = np.concatenate(tables).T.copy()
+        start, end, place, indented, numbered, text_term, use_count, text_hash = np.concatenate(tables).T.copy()
         use_term, use_first = np.concatenate(uses).T.copy()
         page = np.repeat(np.arange(len(pages)), list(map(len, tables)))
         use_line = np.repeat(np.arange(len(page)), use_count)
@@ -127,6 +129,7 @@ class LineIndex:
             indented=indented,
             numbered=numbered,
             text_term=text_term,
+            text_hash=text_hash,
             use_line=use_line,
             use_term=use_term,
             first_line=use_line[first := use_first > 0],
@@ -141,16 +144,17 @@ class LineIndex:
         texts = [_scanned(page, some) for page, some in zip(pages, spans, strict=True)]
         joined, numbers = "".join(texts), self._terms.numbers
         bare = "".join(map(_bare, pages, texts)).replace("\\n\n", "\n").split("\n")[:-1]
-        written, bodies = joined.split("\n")[:-1], map(str.strip, bare)
+        written, bodies = joined.split("\n")[:-1], list(map(str.strip, bare))
         text_term = np.array([numbers[body] if len(body) >= LONG_LINE else 0 for body in bodies], np.intp)
         found = itertools.chain.from_iterable(map(self._terms.__getitem__, _WORD_OR_BREAK.findall(joined)))
         terms = np.fromiter(found, np.intp)
         breaks = np.flatnonzero(terms == _BREAK)
         terms[breaks] = text_term  # each line's uses end with its own text
-        table = np.zeros((7, len(bare)), np.intp)
+        table = np.zeros((8, len(bare)), np.intp)
         table[:2] = np.array(list(itertools.chain.from_iterable(spans)), np.intp).reshape(-1, 2).T
         table[3] = [line.startswith(("  ", "\t")) for line in bare]
-        table[4:] = list(map(bool, map(_NUMBER.match, written))), text_term, np.diff(breaks, prepend=-1)
+        table[7] = [hash(body) if len(body) > 4 else 0 for body in bodies]
+        table[4:7] = list(map(bool, map(_NUMBER.match, written))), text_term, np.diff(breaks, prepend=-1)
         uses = np.stack([terms, np.zeros_like(terms)])
         page_of_use = np.repeat(np.repeat(np.arange(len(pages)), list(map(len, spans))), table[6])
         uses[1, np.unique(page_of_use * len(numbers) + terms, return_index=True)[1]] = 1

@@ -24,7 +24,7 @@ def hottest_lines(pages: Sequence[Page], step: Step, tokens: int) -> dict[str, l
         return {}
     found, shown, offered = signals(step), _shown(step), {page.position for page in pages}
     free = np.array([page.position in offered for page in step.pages])[lines.page]
-    free &= ~shown & ~gone(step, found.newest)
+    free &= ~shown & ~gone(step)
     wording, heat = found.heat(WEIGHTS)
     heat[lines.use_term[shown[lines.use_line]]] = 0
 
@@ -41,11 +41,13 @@ def hottest_lines(pages: Sequence[Page], step: Step, tokens: int) -> dict[str, l
     return _spans(step, taken)
 
 
-def gone(step: Step, newest: Ints) -> Flags:
+def gone(step: Step) -> Flags:
     """For each line, whether a later edit has taken it out. It still stands in a page that is of some other file."""
-    lines = step.lines
-    last = newest[lines.text_term]
-    removed: Flags = (lines.place != REMOVED) & (lines.place[last] == REMOVED) & (lines.text_term > 0)
+    lines, last = step.lines, np.arange(len(step.lines.page))
+    same = np.flatnonzero(np.isin(lines.text_hash, lines.text_hash[lines.place == REMOVED]) & (lines.text_hash != 0))
+    newest = dict(zip(lines.text_hash[same].tolist(), same.tolist(), strict=True))
+    last[same] = [newest[text] for text in lines.text_hash[same].tolist()]
+    removed: Flags = (lines.place != REMOVED) & (lines.place[last] == REMOVED)
     if removed.any():
         removed &= ~np.array([page.turn in step.failures for page in step.pages])[lines.page[last]]
         numbers = {"": 0}

@@ -116,6 +116,15 @@ def test_a_failure_is_still_told_once_a_retry_has_outdated_it(make, memory):
     assert "failed, outdated" in shown(drive(make(store=memory, count=count, policy=FirstCall()), history)[-1])
 
 
+def test_a_short_line_that_an_edit_took_out_leaves_the_earlier_read(make, memory):
+    edit = turn("edit_file", "ok", path="a.conf", old="port = 8080", new="port = 9090")
+    later = [m for n in range(12) for m in turn("wait", prose(n, 14), n=n)]
+    history = opening() + read(f"{FIRST}\nport = 8080\nlast_setting = 1") + edit + turn("edit_file", "ok", path="b")
+    text = shown(drive(make(store=memory, count=count), history + later)[-1])
+    (quoted,) = re.findall(r"outdated\]\n(setting_[^\[]*)", text)
+    assert "last_setting" in quoted and "8080" not in quoted
+
+
 def test_an_edit_that_failed_takes_no_line_out(make, memory):
     line = "database_host = old.internal.example"
     edit = turn("edit_file", "Error: the file is locked", path="a.conf", old=line, new="database_host = new")
