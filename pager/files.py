@@ -12,6 +12,8 @@ _REPLACING_TOOL = re.compile(r"write|create|delete|remove|save", re.I)
 _READING_MODE = re.compile(r"view|read|show|get|list|cat")
 _PATH_ARGUMENT = re.compile(r"path|file", re.I)
 _OLD_ARGUMENT = re.compile("old|original", re.I)
+OLD_LABEL = re.compile(rf"^(?:{_OLD_ARGUMENT.pattern})\w*: ", re.I | re.M)
+"""In a call's text, a short value follows its argument's name on one line."""
 _MODE_ARGUMENT = ("command", "action", "operation", "mode")
 _NO_COMMAND = re.compile(
     r"description|query|question|prompt|subject|title|body|message|url|(?:file_?)?path|file(?:_?name)?", re.I

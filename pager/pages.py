@@ -10,7 +10,7 @@ import attrs
 
 from pager.data import Json, leaves
 from pager.effects import Effects, effects_of, is_failure
-from pager.files import Files, files_of, removed_lines
+from pager.files import OLD_LABEL, Files, files_of, removed_lines
 from pager.lines import Span as Span
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -186,7 +186,7 @@ class Page:
         for call in self.calls:
             gone = removed_lines(call.values)
             for line in call.text.split("\n"):
-                if line.strip() in gone:
+                if gone and OLD_LABEL.sub("", line).strip() in gone:
                     spans.append((start, start + len(line)))
                 start += len(line) + 1
         return spans

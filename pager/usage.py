@@ -11,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from pager.classify import fenced_code
+from pager.files import OLD_LABEL
 from pager.lines import is_identifier, line_spans
 from pager.pages import Page, Span
 
@@ -183,6 +184,7 @@ def _scanned(page: Page, spans: list[Span]) -> str:
 def _bare(page: Page, text: str) -> str:
     """Without a diff's signs or a tool's line numbers. A number that the model writes is part of what it means."""
     text = _DIFF_SIGN.sub("", text) if "\n@@" in text else text
+    text = OLD_LABEL.sub("", text) if page.removed else text
     return _NUMBER.sub("", text) if page.role == "tool" else text
 
 
