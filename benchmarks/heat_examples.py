@@ -9,7 +9,7 @@ import numpy as np
 from pager import Pager
 from pager.backends import MemoryBackend
 from pager.policies import Recency
-from pager.policies.cover import GAP_TOKENS, gone, marginal
+from pager.policies.cover import GAP_TOKENS, heat_to_gain, marginal
 from pager.policies.heat import WORDING, signals
 from pager.replay.needs import exact_things
 from pager.step import Step
@@ -90,15 +90,17 @@ def example(step, held, first, weights, rng):
     lines, found = step.lines, signals(step)
     shown = np.array([page.age < RECENT or page.role == "system" for page in step.pages])[lines.page]
     shown |= lines.place == USER
-    free = np.array([page.position not in step.outdated.replaced for page in step.pages])[lines.page]
-    free &= ~shown & ~gone(step)
-    wording, heat = found.heat(weights)
-    heat[lines.use_term[shown[lines.use_line]]] = 0
-    density, uses = marginal(lines, heat, wording, free)
+    offered = np.array([page.position not in step.outdated.replaced for page in step.pages])[lines.page]
+    wording, heat = heat_to_gain(step, found, weights, offered, shown)
+    density, uses = marginal(lines, heat, wording)
     needs = list(needs_after(step.turn, held, first, density, shown))
 
     # The best lines are sampled most densely, since a small window is made of few.
-    cost, order, stands_for = lines.tokens + GAP_TOKENS, np.argsort(-density)[: free.sum()], np.zeros(len(free))
+    cost, order, stands_for = (
+        lines.tokens + GAP_TOKENS,
+        np.argsort(-density)[: (wording > 0).sum()],
+        np.zeros(len(shown)),
+    )
     chance = np.clip(700 / np.cumsum(cost[order]), 0.015, 0.6)
     stands_for[order] = (rng.random(len(order)) < chance) / chance
     kept = np.unique(np.concatenate([np.flatnonzero(stands_for), *(need.lines for need in needs)]))

@@ -53,7 +53,7 @@ class Digest:
 
         A call that failed comes with its failure, or it would read as done.
         """
-        for result in self._step.failures.get(page.turn, ()) if page.role == "assistant" else ():
+        for result in self._step.failures_of(page):
             before = self.tokens
             if result.position not in self._step.whole and not self.quote(result, most):
                 return False

@@ -47,14 +47,15 @@ class Effects:
 
 def effects_of(tool: str, arguments: Sequence[tuple[str, str]]) -> Effects:
     verbs = {word.lower() for word in _NAME_WORD.findall(" ".join([tool, *modes_of(arguments)]))}
-    shell = any(name in ("command", "cmd") for name, _ in arguments)
+    directory = directory_of(arguments)
+    shell = directory is not None
     asked = sorted((pair for pair in arguments if not (shell and pair[0] == "description")), key=lambda pair: pair[0])
     ids = {name: value for name, value in arguments[:20] if name == "id" or name.endswith(("_id", "Id"))}
     # update_ticket(ticket_id, user_id) changes the ticket alone.
     own = [name for name in ids if name == "id" or name[:-2].rstrip("_").rpartition("_")[2] in verbs]
     return Effects(
         question=() if verbs & _ADVANCING else (tool, *(f"{name}={value}" for name, value in asked)),
-        directory=directory_of(arguments) if shell else None,
+        directory=directory,
         moves=bool(verbs & _MOVING),
         looks=not any(is_identifier(value) or " " in value for _, value in arguments),
         records=frozenset(f"{name}={value}" for name, value in ids.items()),

@@ -68,10 +68,10 @@ def modes_of(arguments: Sequence[tuple[str, str]]) -> list[str]:
     return [value for name, value in arguments if name in _MODE_ARGUMENT and value.isidentifier()]
 
 
-def directory_of(arguments: Sequence[tuple[str, str]]) -> str:
-    """Where a shell command starts by changing to, if anywhere."""
-    found = (_CD.match(value) for name, value in arguments if name in ("command", "cmd"))
-    return next((match[1] for match in found if match), "")
+def directory_of(arguments: Sequence[tuple[str, str]]) -> str | None:
+    """Where a shell command starts by changing to; empty if nowhere, and None for a call that has no command."""
+    found = [_CD.match(value) for name, value in arguments if name in ("command", "cmd")]
+    return next((match[1] for match in found if match), "") if found else None
 
 
 def removed_lines(arguments: Sequence[tuple[str, str]]) -> set[str]:

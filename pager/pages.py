@@ -182,11 +182,14 @@ class Page:
     @cached_property
     def removed(self) -> list[Span]:
         """The lines of `text` that its calls take out of a file."""
-        spans, start = [], len(self.text) + 1 - sum(len(call.text) + 1 for call in self.calls)
-        for call in self.calls:
-            gone = removed_lines(call.values)
-            for line in call.text.split("\n"):
-                if gone and OLD_LABEL.sub("", line).strip() in gone:
+        gone = [removed_lines(call.values) for call in self.calls]
+        if not any(gone):
+            return []
+        texts = [call.text for call in self.calls]
+        spans, start = [], len(self.text) - len("\n".join(texts))
+        for text, lines in zip(texts, gone, strict=True):
+            for line in text.split("\n"):
+                if OLD_LABEL.sub("", line).strip() in lines:
                     spans.append((start, start + len(line)))
                 start += len(line) + 1
         return spans

@@ -29,10 +29,9 @@ def prefetch(frame: Frame, slots: Sequence[Slot], new: Sequence[Page], free: int
     for page, spans in frame.advisor.prefetch(frame.transcript, step, room) if room > 20 else ():
         spans = tuple(span for span in spans if not step.shows(page.text[span[0] : span[1]]))
         if spans and page.key not in stale and page.position not in step.outdated.replaced:
-            failures = step.failures.get(page.turn, ()) if page.role == "assistant" else ()
             some = {
                 each: Quote(each.position, spans if each is page else (), outdated=each in step.outdated)
-                for each in (*failures, page)
+                for each in (*step.failures_of(page), page)
                 if each.key not in stale
             }
             if (cost := sum(frame.renderer.quote(*pair)[1] for pair in some.items())) <= room:

@@ -171,6 +171,10 @@ class Step:
         failed = (page for page in self.pages if page.failed)
         return {turn: list(pages) for turn, pages in itertools.groupby(failed, key=lambda page: page.turn)}
 
+    def failures_of(self, page: Page) -> Sequence[Page]:
+        """For a reply, the results that say that its calls failed."""
+        return self.failures.get(page.turn, ()) if page.role == "assistant" else ()
+
     def is_latest(self, page: Page) -> bool:
         """Whether this is the newest call of some tool, or its result."""
         calls = [page.source] if page.source else page.calls

@@ -6,7 +6,7 @@ import numpy as np
 
 from pager.outdated import file_name
 from pager.pages import Page, Span
-from pager.policies.heat import WEIGHTS, signals, sums_by
+from pager.policies.heat import WEIGHTS, Signals, signals, sums_by
 from pager.step import Step
 from pager.usage import REMOVED, Flags, Floats, Ints, Lines
 
@@ -22,15 +22,13 @@ def hottest_lines(pages: Sequence[Page], step: Step, tokens: int) -> dict[str, l
     lines = step.lines
     if not len(lines.page):
         return {}
-    found, shown, offered = signals(step), _shown(step), {page.position for page in pages}
-    free = np.array([page.position in offered for page in step.pages])[lines.page]
-    free &= ~shown & ~gone(step)
-    wording, heat = found.heat(WEIGHTS)
-    heat[lines.use_term[shown[lines.use_line]]] = 0
+    positions = {page.position for page in pages}
+    offered = np.array([page.position in positions for page in step.pages])[lines.page]
+    wording, heat = heat_to_gain(step, signals(step), WEIGHTS, offered, _shown(step))
 
     cost = lines.tokens + GAP_TOKENS
-    density, _ = marginal(lines, heat, wording, free)
-    density = _bridged(density, free * wording / np.maximum(0.3, lines.tokens - HOLE_TOKENS))
+    density, _ = marginal(lines, heat, wording)
+    density = _bridged(density, wording / np.maximum(0.3, lines.tokens - HOLE_TOKENS))
     order = _best_first(density, tokens)
     taken = _take(order, lines.page, cost, tokens)
     if 0 < len(taken) < len(order):  # a page must be worth its pointer too
@@ -41,7 +39,14 @@ def hottest_lines(pages: Sequence[Page], step: Step, tokens: int) -> dict[str, l
     return _spans(step, taken)
 
 
-def gone(step: Step) -> Flags:
+def heat_to_gain(step: Step, found: Signals, weights: Floats, offered: Flags, shown: Flags) -> tuple[Floats, Floats]:
+    """The heat of each line's wording, 0 unless it may be quoted; and of each term, 0 if the window has it anyway."""
+    lines, (wording, heat) = step.lines, found.heat(weights)
+    heat[lines.use_term[shown[lines.use_line]]] = 0
+    return wording * (offered & ~shown & ~_gone(step)), heat
+
+
+def _gone(step: Step) -> Flags:
     """For each line, whether a later edit has taken it out. It still stands in a page that is of some other file."""
     lines, last = step.lines, np.arange(len(step.lines.page))
     same = np.flatnonzero(np.isin(lines.text_hash, lines.text_hash[lines.place == REMOVED]) & (lines.text_hash != 0))
@@ -72,14 +77,14 @@ def _shown(step: Step) -> Flags:
     return shown
 
 
-def marginal(lines: Lines, heat: Floats, wording: Floats, free: Flags) -> tuple[Floats, Ints]:
+def marginal(lines: Lines, heat: Floats, wording: Floats) -> tuple[Floats, Ints]:
     """Each line's heat for each token, once every term counts only for the best line that holds it; and those uses.
 
     Two rounds of this come close to greedy set cover, and need no loop over lines.
     """
-    live = np.flatnonzero(free[lines.use_line] & (heat[lines.use_term] > 0))
+    live = np.flatnonzero((wording[lines.use_line] > 0) & (heat[lines.use_term] > 0))
     use_line, use_term, cost = lines.use_line[live], lines.use_term[live], lines.tokens + GAP_TOKENS
-    use_heat, wording, newer = heat[use_term], wording * free, 1 + 1e-9 * np.arange(len(cost))  # the newest wins a tie
+    use_heat, newer = heat[use_term], 1 + 1e-9 * np.arange(len(cost))  # the newest wins a tie
     density = (wording + sums_by(use_line, use_heat, len(cost))) / cost
     for _ in range(2):
         rank, best = (density * newer)[use_line], np.zeros(lines.terms)
